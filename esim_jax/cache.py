@@ -1,0 +1,96 @@
+"""The local cache. An entry is built once under a lock, appears whole, and is checked on use."""
+
+import contextlib
+import hashlib
+import json
+import logging
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+from esim_jax.errors import EsimError, brief
+from esim_jax.paths import PathLike, is_remote, locate, reading
+
+log = logging.getLogger(__name__)
+
+_CHECKSUMS = "checksums.json"
+_REMEMBER_ABOVE_BYTES = 64 << 20
+
+
+def cache_dir(kind: str) -> Path:
+    root = os.environ.get("ESIM_CACHE_DIR") or platformdirs.user_cache_dir("esim-jax")
+    folder = Path(root).expanduser().absolute() / kind
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise EsimError(f"cannot create {folder}: {brief(error)}; set ESIM_CACHE_DIR") from error
+    return folder
+
+
+def digest_of(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def file_digest(path: PathLike) -> str:
+    """A file's SHA-256. That of a large local file is remembered until the file is touched."""
+    with reading(path) as stream:
+        memo = _memo_path(path)
+        if memo and memo.exists() and len(known := memo.read_text(errors="replace")) == 64:
+            return known
+        digest = hashlib.sha256()
+        while block := stream.read(1 << 22):
+            digest.update(block)
+    if memo:
+        with contextlib.suppress(OSError):
+            memo.write_text(digest.hexdigest())
+    return digest.hexdigest()
+
+
+def _memo_path(path: PathLike) -> Path | None:
+    if is_remote(path) or (stat := Path(locate(path)).stat()).st_size < _REMEMBER_ABOVE_BYTES:
+        return None
+    identity = stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    try:
+        return cache_dir("digests") / digest_of(identity)
+    except EsimError:  # a model must load where nothing can be written
+        return None
+
+
+def cached(kind: str, key: object, build: Callable[[Path], None]) -> Path:
+    """The folder for `key`, which `build` fills if it is missing or damaged."""
+    entry = cache_dir(kind) / digest_of(key)[:32]
+    with FileLock(entry.with_suffix(".lock")):
+        if entry.exists():
+            if _intact(entry):
+                return entry
+            log.warning("%s is damaged; building it again", entry)
+            shutil.rmtree(entry)
+        partial = entry.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        try:
+            partial.mkdir()
+            build(partial)
+            (partial / _CHECKSUMS).write_text(json.dumps(_checksums(partial)))
+            partial.rename(entry)
+        except OSError as error:
+            raise EsimError(
+                f"cannot build {entry}: {brief(error)}; make room, or set ESIM_CACHE_DIR"
+            ) from error
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+    return entry
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    return {path.name: file_digest(path) for path in folder.iterdir() if path.name != _CHECKSUMS}
+
+
+def _intact(entry: Path) -> bool:
+    try:
+        return json.loads((entry / _CHECKSUMS).read_text()) == _checksums(entry)
+    except (OSError, ValueError, EsimError):
+        return False
