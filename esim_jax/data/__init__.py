@@ -1,0 +1,1 @@
+"""Text in, arrays out: readers, tokens, vocabulary, vectors and batches. NumPy, no JAX."""

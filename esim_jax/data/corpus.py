@@ -1,0 +1,141 @@
+"""Tokenised pairs as flat arrays, and their cache."""
+
+import hashlib
+import itertools
+import json
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from esim_jax.cache import cached
+from esim_jax.config import Config
+from esim_jax.data.pairs import Pair
+from esim_jax.data.sources import Source
+from esim_jax.data.tokens import MAX_TOKENS, tokenize
+from esim_jax.data.trees import Tree, full_tree, read_parse
+from esim_jax.errors import EsimError
+from esim_jax.progress import Progress
+
+_CACHE_VERSION = 1
+_ARRAYS = ("tokens", "children", "starts", "lengths", "labels", "truncated")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Corpus:
+    """Sentences end to end. `tokens` index `words`, and `labels` index `label_names`."""
+
+    words: list[str]
+    label_names: list[str]
+    tokens: Int[np.ndarray, "tokens"]
+    children: Int[np.ndarray, "nodes 2"]  # inner node i lies beside token i; empty without trees
+    starts: Int[np.ndarray, "pairs 2"]
+    lengths: Int[np.ndarray, "pairs 2"]
+    labels: Int[np.ndarray, "pairs"]
+    truncated: Bool[np.ndarray, "pairs"]
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def select(self, pairs: np.ndarray) -> Self:
+        return replace(
+            self,
+            starts=self.starts[pairs],
+            lengths=self.lengths[pairs],
+            labels=self.labels[pairs],
+            truncated=self.truncated[pairs],
+        )
+
+    def word_counts(self) -> Int[np.ndarray, "words"]:
+        counts = np.zeros(len(self.words), np.int64)
+        for first in range(0, len(self), 1 << 16):  # in parts, to bound the memory
+            starts = self.starts[first : first + (1 << 16)].ravel()
+            lengths = self.lengths[first : first + (1 << 16)].ravel()
+            offsets = np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+            tokens = self.tokens[offsets + np.arange(len(offsets))]
+            counts += np.bincount(tokens, minlength=len(counts))
+        return counts
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(json.dumps([self.words, self.label_names]).encode())
+        for values in self.tokens, self.children, self.lengths, self.labels:
+            digest.update(np.ascontiguousarray(values).ravel().data)
+        return digest.hexdigest()
+
+
+def analyse(pair: Pair, side: int, config: Config) -> tuple[list[str], Tree]:
+    """One sentence's tokens and tree. An empty sentence is one token that no vocabulary has."""
+    text, parse = (pair.premise, pair.hypothesis)[side], pair.parses[side]
+    if config.model.trees != "parse":
+        tokens = tokenize(text, config.data.tokenizer) or [""]
+        return tokens, full_tree(
+            min(len(tokens), MAX_TOKENS)
+        ) if config.model.trees == "full" else []
+    where = f"{pair.origin}: " if pair.origin else ""
+    if not parse.strip():
+        if not text.strip():
+            return [""], []
+        raise EsimError(
+            f"{where}this model reads binary parses, from a file with the columns premise_parse "
+            "and hypothesis_parse; for raw text, train the parser-free snli_full_tree"
+        )
+    try:
+        return read_parse(parse)
+    except ValueError as error:
+        raise EsimError(f"{where}not a binary parse like '( ( A dog ) barks )': {error}") from None
+
+
+def build_corpus(pairs: Iterable[Pair], config: Config) -> Corpus:
+    words: dict[str, int] = defaultdict(itertools.count().__next__)
+    label_names: dict[str, int] = defaultdict(itertools.count().__next__)
+    tokens, children = array("i"), array("h")
+    lengths, labels, truncated = array("i"), array("i"), array("b")
+    for pair in pairs:
+        longest = 0
+        for side in 0, 1:
+            sentence, tree = analyse(pair, side, config)
+            longest = max(longest, len(sentence))
+            tokens.extend(map(words.__getitem__, sentence[:MAX_TOKENS]))
+            lengths.append(min(len(sentence), MAX_TOKENS))
+            if config.model.trees != "none":
+                children.extend(itertools.chain(*tree, (0, 0)))
+        labels.append(label_names[pair.label])
+        truncated.append(longest > MAX_TOKENS)
+    sizes = np.asarray(lengths)
+    return Corpus(
+        words=list(words),
+        label_names=list(label_names),
+        tokens=np.asarray(tokens),
+        children=np.asarray(children).reshape(-1, 2),
+        starts=(sizes.cumsum() - sizes).reshape(-1, 2),
+        lengths=sizes.reshape(-1, 2),
+        labels=np.asarray(labels),
+        truncated=np.asarray(truncated, bool),
+    )
+
+
+def load_corpus(source: Source, split: str, config: Config) -> Corpus:
+    """A split, tokenised on first use and memory-mapped after that."""
+
+    def counted() -> Iterator[Pair]:
+        with Progress(f"Tokenising {split}", "pairs") as progress:
+            for pair in source.pairs(split):
+                progress.advance(1)
+                yield pair
+
+    def build(folder: Path) -> None:
+        corpus = build_corpus(counted(), config)
+        (folder / "names.json").write_text(json.dumps([corpus.words, corpus.label_names]))
+        for name in _ARRAYS:
+            np.save(folder / name, getattr(corpus, name))
+
+    key = _CACHE_VERSION, source.identity(split), config.data.tokenizer, config.model.trees
+    folder = cached("tokens", key, build)
+    words, label_names = json.loads((folder / "names.json").read_text())
+    arrays = {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in _ARRAYS}
+    return Corpus(words=words, label_names=label_names, **arrays)

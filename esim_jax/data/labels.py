@@ -1,0 +1,83 @@
+"""Labels: one spelling for each, a model's set, and how a file's labels map onto it."""
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+
+from esim_jax.data.tokens import normalize
+from esim_jax.errors import EsimError
+
+log = logging.getLogger(__name__)
+
+NLI_LABELS = ("entailment", "neutral", "contradiction")
+COMMON_LABELS = {*NLI_LABELS, "-", "-1", "0", "1", "2", "yes", "no", "true", "false"}
+UNLABELLED = ""
+
+_DIGITS = ("0", "1", "2")
+_INITIALS = ("e", "n", "c")  # ANLI's
+_WHOLE = re.compile(r"\+?(-?\d{1,18})(?:[.,]0*)?")
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d+(?:e[-+]?\d+)?")
+
+
+def normalize_label(value: object) -> str:
+    """` Entailment` is `entailment`, and `1.0` is `1`."""
+    label = "" if value is None else normalize(str(value)).strip().casefold().replace("−", "-")
+    whole = _WHOLE.fullmatch(label)
+    return str(int(whole[1])) if whole else label
+
+
+def parse_label_map(text: str) -> dict[str, str]:
+    """`old=new,old=new`."""
+    entries = [entry.split("=") for entry in text.split(",")] if text else []
+    if any(len(entry) != 2 for entry in entries):
+        raise EsimError(f"the label map {text!r} must have the form old=new,old=new")
+    return {normalize_label(old): normalize_label(new) for old, new in entries}
+
+
+def choose_labels(name: str, counts: Mapping[str, int]) -> tuple[str, ...]:
+    """The label set of a model that is trained on rows with these labels."""
+    found = counts.keys() - {UNLABELLED}
+    if found == {"-1", *_DIGITS}:
+        found.remove("-1")
+    rows = sum(counts[label] for label in found)
+    if not found:
+        cause = "no row has a label"
+    elif len(found) == 1:
+        cause = f"every row has the label {_listed(found)}"
+    elif fractions := [label for label in found if _FRACTION.fullmatch(label)]:
+        cause = f"it holds fractional scores, such as {min(fractions)}"
+    elif len(found) > 5 and len(found) * 2 > rows:
+        cause = f"most rows have a new value ({len(found):,} in {rows:,} rows)"
+    elif found <= set(NLI_LABELS):
+        return tuple(label for label in NLI_LABELS if label in found)
+    else:
+        numeric = all(map(_WHOLE.fullmatch, found))
+        return tuple(sorted(found, key=int) if numeric else sorted(found))
+    raise EsimError(f"{name}: this is not a label column: {cause}; choose it with data.columns")
+
+
+def match_labels(name: str, found: Sequence[str], known: Sequence[str]) -> list[int]:
+    """The index in `known` of each label in `found`, or -1 for rows that are left out."""
+    index = {label: i for i, label in enumerate(known)}
+    present = set(found) - {UNLABELLED}
+    if "-1" not in index and set(_DIGITS) <= present | index.keys():
+        present.discard("-1")
+    if set(known) == set(NLI_LABELS):
+        for aliases, fits in (_DIGITS, present.__eq__), (_INITIALS, present.__le__):
+            if present and fits(set(aliases)):
+                log.info("%s: taking %s as %s", name, ", ".join(aliases), ", ".join(NLI_LABELS))
+                index = {a: index[label] for a, label in zip(aliases, NLI_LABELS, strict=True)}
+    if not present:
+        raise EsimError(f"{name}: no row has a label, so there is nothing to score")
+    if not present <= index.keys():
+        raise EsimError(
+            f"{name} has the labels {_listed(present)}, and the model has {_listed(known)}; rename "
+            "the file's with data.map_labels (--map-labels old=new,...), or the model's with "
+            "--map-predictions"
+        )
+    return [index[label] if label in present else -1 for label in found]
+
+
+def _listed(labels: Sequence[str] | set[str]) -> str:
+    shown = [repr(label[:30]) for label in sorted(labels)[:10]]
+    return ", ".join(shown) + (", ..." if len(labels) > 10 else "")

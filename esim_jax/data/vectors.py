@@ -1,0 +1,98 @@
+"""A table of pretrained vectors, memory-mapped, in the same two files wherever it is kept."""
+
+import functools
+import json
+import mmap
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from esim_jax.data.tokens import PLAIN_FORMS
+
+TABLE_FILE, WORDS_FILE = "vectors.safetensors", "vector_words.json"
+
+_HEADER_BYTES = 256
+_ROWS_AT_ONCE = 1024
+
+
+def unit_variance(vectors: Float[np.ndarray, "words width"]) -> Float[np.ndarray, "words width"]:
+    """Divide each vector by its standard deviation. A constant vector stays as it is."""
+    deviation = vectors.std(axis=1, keepdims=True, dtype=np.float64)
+    return (vectors / np.where(deviation > 1e-12, deviation, 1)).astype(np.float32)
+
+
+class Vectors:
+    """Rows as the vector file gave them, and `unknown`: the mean of the rows after scaling."""
+
+    def __init__(self, table: Path, words: Path) -> None:
+        self.files = {TABLE_FILE: table, WORDS_FILE: words}
+        with table.open("rb") as file:
+            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        count, self.width = json.loads(self._map[8:_HEADER_BYTES])["vectors"]["shape"]
+        values = np.frombuffer(self._map, "<f4", offset=_HEADER_BYTES).reshape(count + 1, -1)
+        self._table, self.unknown = values[:-1], values[-1].copy()
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    @functools.cached_property
+    def index(self) -> dict[str, int]:
+        return {
+            word: row for row, word in enumerate(json.loads(self.files[WORDS_FILE].read_text()))
+        }
+
+    def find(self, words: Sequence[str]) -> Int[np.ndarray, "words"]:
+        """Each word's row, that of its plain or lower-case form, or -1."""
+        get = self.index.get
+        rows = [get(word, get(PLAIN_FORMS.get(word) or word.lower(), -1)) for word in words]
+        return np.array(rows, np.int64)
+
+    def take(self, rows: Int[np.ndarray, "words"]) -> Float[np.ndarray, "words width"]:
+        taken = np.empty((len(rows), self.width), np.float32)
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            taken[start : start + _ROWS_AT_ONCE] = self._table[rows[start : start + _ROWS_AT_ONCE]]
+            # The system maps many pages around each row, which would add up to the whole table.
+            self._map.madvise(mmap.MADV_DONTNEED)
+        return taken
+
+    def frozen(self, rows: Int[np.ndarray, "words"]) -> Float[np.ndarray, "words width"]:
+        """The rows as the dual embedding's frozen table has them."""
+        return np.where(rows[:, None] >= 0, unit_variance(self.take(rows)), self.unknown)
+
+    def subset(self, rows: Int[np.ndarray, "words"], folder: Path) -> "Vectors":
+        words = list(self.index)
+        parts = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
+        blocks = (([words[row] for row in part], self.take(part)) for part in parts)
+        write_vectors(folder, blocks, self.unknown)
+        return open_vectors(folder)
+
+
+def open_vectors(folder: Path) -> Vectors:
+    return Vectors(folder / TABLE_FILE, folder / WORDS_FILE)
+
+
+def write_vectors(
+    folder: Path, blocks: Iterable[tuple[list[str], np.ndarray]], unknown: np.ndarray | None = None
+) -> None:
+    """Stream blocks into a safetensors file; that library would need the whole table in memory."""
+    words: list[str] = []
+    total = np.zeros(1)
+    with (folder / TABLE_FILE).open("wb") as file:
+        file.seek(_HEADER_BYTES)
+        for block_words, block in blocks:
+            words += block_words
+            total = total + unit_variance(block).sum(axis=0, dtype=np.float64)
+            file.write(block.astype("<f4").tobytes())
+        file.write((total / len(words) if unknown is None else unknown).astype("<f4").tobytes())
+        width = len(total)
+        size = 4 * len(words) * width
+        header = {
+            "vectors": {"dtype": "F32", "shape": [len(words), width], "data_offsets": [0, size]},
+            "unknown": {"dtype": "F32", "shape": [width], "data_offsets": [size, size + 4 * width]},
+        }
+        file.seek(0)
+        file.write((_HEADER_BYTES - 8).to_bytes(8, "little"))
+        file.write(json.dumps(header).ljust(_HEADER_BYTES - 8).encode())
+    (folder / WORDS_FILE).write_text(json.dumps(words))
