@@ -1,0 +1,3 @@
+from esim_jax.cli.main import main
+
+raise SystemExit(main())

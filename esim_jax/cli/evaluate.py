@@ -1,0 +1,60 @@
+"""Score a model on a split of its data, or on a file."""
+
+import argparse
+import dataclasses
+import json
+
+from esim_jax.cli import flags as shared
+from esim_jax.cli.output import check_output, write_predictions
+from esim_jax.cli.report import format_report
+from esim_jax.config import FileConfig
+from esim_jax.data.files import display_name
+from esim_jax.data.labels import parse_label_map
+from esim_jax.data.pairs import Pair, read_pairs
+from esim_jax.data.sources import Source
+from esim_jax.storage.description import read_config
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    shared.add_model(parser, several=True)
+    data = parser.add_mutually_exclusive_group()
+    data.add_argument("--split", help="of the first model's data; default: its dev split")
+    data.add_argument("--data", metavar="FILE", help="labelled pairs; - for standard input")
+    add = parser.add_argument
+    add("--json", action="store_true", help="print one JSON object instead of tables")
+    add("--by", action="append", default=[], metavar="COLUMN", help="also score each value of it")
+    add("--confusion", metavar="FILE", help="draw the confusion matrix to PNG or SVG")
+    add("--mistakes", metavar="FILE", help="write the wrong predictions, most confident first")
+    add("--map-predictions", default="", metavar="OLD=NEW,...", help="rename or merge model labels")
+    shared.add_file_options(parser)
+
+
+def run(flags: argparse.Namespace) -> None:
+    if flags.confusion:
+        from esim_jax.inference import plots
+
+        plots.picture_format(flags.confusion)
+    renamed = parse_label_map(flags.map_predictions)
+    name, pairs = _data(flags)
+    model = shared.load_models(flags.model)
+    from esim_jax.inference.evaluation import evaluate
+
+    evaluation = evaluate(model, name, pairs, renamed=renamed, by=flags.by)
+    report = evaluation.report(flags.by, flags.model)
+    print(json.dumps(report) if flags.json else format_report(name, report))
+    if flags.confusion:
+        plots.draw_confusion(evaluation.labels, report["confusion"], flags.confusion)
+    if flags.mistakes:
+        write_predictions(evaluation.mistakes(), flags.mistakes)
+
+
+def _data(flags: argparse.Namespace) -> tuple[str, list[Pair]]:
+    options, config = shared.file_options(flags), read_config(flags.model[0])
+    check_output(flags.mistakes, [flags.data, config.data.train, config.data.dev, config.data.test])
+    if flags.data:
+        return display_name(flags.data), list(read_pairs(flags.data, options))
+    defaults = dataclasses.asdict(FileConfig())
+    given = {k: v for k, v in dataclasses.asdict(options).items() if v != defaults[k]}
+    source = Source(dataclasses.replace(config.data, **given), config.seed)
+    split = flags.split or source.dev_splits[0]
+    return source.name(split), list(source.pairs(split))

@@ -1,0 +1,57 @@
+"""Flags that several commands share. Nothing here imports JAX until a model is loaded."""
+
+import argparse
+import dataclasses
+from typing import TYPE_CHECKING
+
+from esim_jax.config import FileConfig
+from esim_jax.errors import EsimError
+from esim_jax.runtime import prepare_process
+from esim_jax.storage.description import read_manifest
+
+if TYPE_CHECKING:
+    from esim_jax.inference.predictor import Model
+
+
+def add_model(parser: argparse.ArgumentParser, *, several: bool) -> None:
+    about = "a workdir or an exported folder" + ("; repeat it to average models" if several else "")
+    parser.add_argument(
+        "--model", "--workdir", action="append", required=True, metavar="DIR", help=about
+    )
+
+
+def add_file_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what --data does not make plain")
+    add = group.add_argument
+    add("--columns", default="", help="PREMISE,HYPOTHESIS[,LABEL], by name or by position from 1")
+    add("--header", default="auto", choices=["auto", "yes", "no"], help="whether row 1 has names")
+    add("--separator", default="", help="tab, comma, semicolon or pipe")
+    add("--quoting", default="auto", choices=["auto", "csv", "none"], help="none: quotes are text")
+    add("--encoding", default="", help="such as gbk or cp1252; UTF-8 and UTF-16 need none")
+    add("--ignore-labels", default="", metavar="A,B", help="labels that mean 'no label'")
+    add("--map-labels", default="", metavar="OLD=NEW,...", help="rename the data's labels")
+
+
+def add_parses(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--parses", nargs=2, default=("", ""), metavar="PARSE", help="for a model trained on parses"
+    )
+
+
+def file_options(flags: argparse.Namespace) -> FileConfig:
+    return FileConfig(**{f.name: getattr(flags, f.name) for f in dataclasses.fields(FileConfig)})
+
+
+def only_model(flags: argparse.Namespace) -> str:
+    if len(flags.model) > 1:
+        raise EsimError(f"{flags.command} takes one --model at a time")
+    return str(flags.model[0])
+
+
+def load_models(paths: list[str]) -> "Model":
+    for path in paths:
+        read_manifest(path)
+    prepare_process()
+    from esim_jax.inference.predictor import load
+
+    return load(paths)

@@ -1,0 +1,77 @@
+"""`esim`: parse the flags, run one command, and turn its failures into exit codes."""
+
+import argparse
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from tqdm import tqdm
+
+from esim_jax.cli import evaluate, explain, export, predict, train
+from esim_jax.errors import EsimError, brief
+
+_COMMANDS = {
+    "train": train,
+    "eval": evaluate,
+    "predict": predict,
+    "explain": explain,
+    "export": export,
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise EsimError(f"{message}; see {self.prog} --help")
+
+
+class _LogLines(logging.Handler):
+    """Writes to standard error without tearing a progress bar, and says nothing twice."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+        if line not in self._said or record.name.endswith("progress"):
+            self._said.add(line)
+            tqdm.write(line, file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="esim", description="ESIM for sentence pairs.", allow_abbrev=False)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, command in _COMMANDS.items():
+        about = command.__doc__
+        command.add_flags(
+            commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        )
+    logger = logging.getLogger("esim_jax")
+    before = logger.handlers, logger.level, logger.propagate
+    logger.handlers, logger.propagate = [_LogLines()], False
+    logger.setLevel(logging.INFO)
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the tracebacks that it raises
+    try:
+        flags, flags.overrides = parser.parse_known_args(arguments)
+        if flags.overrides and flags.command != "train":
+            parser.error(f"unrecognized arguments: {' '.join(flags.overrides)}")
+        _COMMANDS[flags.command].run(flags)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (EsimError, OSError) as error:
+        where = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
+        cause = error if isinstance(error, EsimError) else brief(error)
+        print(f"error: {where}{cause}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as stop:
+        print(str(stop) or "interrupted", file=sys.stderr)
+        return 128 + getattr(stop, "signal_number", signal.SIGINT)
+    finally:
+        logger.handlers, level, logger.propagate = before
+        logger.setLevel(level)
+    return 0

@@ -1,0 +1,98 @@
+"""Writing rows with their predictions, as JSON Lines, CSV or TSV."""
+
+import codecs
+import contextlib
+import csv
+import itertools
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePath
+from typing import IO, TYPE_CHECKING, Any
+
+from esim_jax.data.pairs import Pair
+from esim_jax.errors import EsimError
+from esim_jax.paths import locate, writing
+
+if TYPE_CHECKING:
+    from esim_jax.inference.predictor import Prediction
+
+Rows = Iterable[tuple[Pair, "Prediction"]]
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_ADDED = ("prediction", "probabilities", "truncated")
+_ROWS_THAT_FIX_COLUMNS = 1000
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_HARMLESS = re.compile(r"[-+]|[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?")
+
+
+def check_output(path: str | None, inputs: Iterable[str | None]) -> None:
+    if not path:
+        return
+    if PurePath(path).suffix.lower() in (".gz", ".bz2", ".zip", ".parquet", ".xls", ".xlsx"):
+        raise EsimError(f"cannot write that format; name {path} .jsonl, .csv or .tsv")
+    if Path(locate(path)).resolve() in {Path(locate(other)).resolve() for other in inputs if other}:
+        raise EsimError(f"{path} is also the input; write to another file")
+
+
+def check_columns(pair: Pair, added: Iterable[str] = _ADDED) -> Pair:
+    for column in added:
+        if column in pair.fields:
+            raise EsimError(
+                f"{pair.origin}: the output needs the column name {column!r}; rename it"
+            )
+    return pair
+
+
+def as_json(pair: Pair, result: "Prediction") -> str:
+    row = {**check_columns(pair).fields, "prediction": result.prediction}
+    row["probabilities"] = result.probabilities
+    if result.truncated:
+        row["truncated"] = True
+    return json.dumps(row, ensure_ascii=False, default=str)
+
+
+def write_predictions(rows: Rows, path: str | None) -> None:
+    """To standard output, or to a file that appears only once it is whole."""
+    separator = _SEPARATORS.get(PurePath(path or "").suffix.lower())
+    with contextlib.nullcontext(sys.stdout.buffer) if not path else writing(path) as binary:
+        # Half a surrogate pair, which JSON input can hold, goes back out as its JSON escape.
+        stream: Any = codecs.getwriter("utf-8")(binary, errors="backslashreplace")
+        if separator:
+            _write_table(iter(rows), stream, separator)
+        else:
+            for pair, result in rows:
+                stream.write(as_json(pair, result) + "\n")
+
+
+def _write_table(
+    rows: Iterator[tuple[Pair, "Prediction"]], stream: IO[str], separator: str
+) -> None:
+    first = list(itertools.islice(rows, _ROWS_THAT_FIX_COLUMNS))
+    if not first:
+        return
+    own = dict.fromkeys(column for pair, _ in first for column in pair.fields)
+    added = [
+        "prediction",
+        *(f"probability_{label}" for label in first[0][1].probabilities),
+        "truncated",
+    ]
+    writer = csv.writer(stream, delimiter=separator, lineterminator="\r\n")
+    writer.writerow(map(_cell, [*own, *added]))
+    for pair, result in itertools.chain(first, rows):
+        if late := check_columns(pair, added).fields.keys() - own.keys():
+            raise EsimError(
+                f"{pair.origin}: a new column {min(late)!r} appears; write .jsonl instead"
+            )
+        values = [pair.fields.get(column) for column in own]
+        values += [result.prediction, *result.probabilities.values(), result.truncated]
+        writer.writerow(map(_cell, values))
+
+
+def _cell(value: Any) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    text = "" if value is None else str(value)
+    return f"'{text}" if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text

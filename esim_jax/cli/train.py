@@ -1,0 +1,53 @@
+"""Train a model, or go on with the run in its workdir."""
+
+import argparse
+import logging
+from pathlib import Path
+
+from esim_jax.config import Config, flatten, freeze, load_config
+from esim_jax.data.sources import Source
+from esim_jax.errors import EsimError
+from esim_jax.runtime import prepare_process
+
+_PREFIX = "--config."
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--config", required=True, help="a config file, or the name of a shipped one, such as snli")
+    add("--workdir", metavar="DIR", help="default: runs/<config name>")
+    add = parser.add_argument_group("several hosts, outside a TPU pod or Slurm").add_argument
+    add("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
+    add("--num-processes", type=int, metavar="N")
+    add("--process-id", type=int, metavar="I", help="from 0")
+    parser.epilog = f"{_PREFIX}KEY=VALUE changes a setting. Keys: {', '.join(flatten(Config()))}."
+
+
+def run(flags: argparse.Namespace) -> None:
+    config = freeze(load_config(flags.config), _overrides(flags.overrides))
+    hosts = flags.coordinator, flags.num_processes, flags.process_id
+    if any(value is not None for value in hosts) and (
+        None in hosts or not 0 <= flags.process_id < flags.num_processes
+    ):
+        raise EsimError("give --coordinator, --num-processes, and a --process-id below that number")
+    Source(config.data, config.seed).check_files()
+    prepare_process()
+    from esim_jax import devices
+    from esim_jax.training.run import run
+
+    devices.join_hosts(*hosts)
+    if not devices.is_primary():
+        logging.getLogger("esim_jax").setLevel(logging.WARNING)
+    run(config, flags.workdir or Path("runs", Path(flags.config).stem))
+
+
+def _overrides(arguments: list[str]) -> dict[str, str]:
+    overrides, rest = {}, iter(arguments)
+    for argument in rest:
+        if not argument.startswith(_PREFIX):
+            raise EsimError(f"unknown argument {argument}; a setting is {_PREFIX}KEY=VALUE")
+        key, has_value, value = argument.removeprefix(_PREFIX).partition("=")
+        if not has_value and (value := next(rest, "--")).startswith("--"):
+            raise EsimError(f"{argument} needs a value: {argument}=VALUE")
+        overrides[key] = value
+    return overrides

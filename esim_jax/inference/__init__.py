@@ -1,0 +1,1 @@
+"""Using a trained model: prediction, metrics, pictures and export."""

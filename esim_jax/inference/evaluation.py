@@ -1,0 +1,102 @@
+"""Scoring a model on labelled pairs."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from esim_jax.data.labels import match_labels
+from esim_jax.data.pairs import Pair
+from esim_jax.errors import EsimError
+from esim_jax.inference.metrics import compute_metrics
+from esim_jax.inference.predictor import Model, Prediction, average
+from esim_jax.progress import Progress
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """A model's verdicts on the labelled pairs. `merged` maps the model's labels to `labels`."""
+
+    labels: list[str]
+    merged: Int[np.ndarray, "model_labels"]
+    pairs: list[Pair]
+    gold: Int[np.ndarray, "pairs"]
+    members: Float[np.ndarray, "members pairs model_labels"]
+    skipped: int
+
+    def report(self, by: Sequence[str], member_names: Sequence[str]) -> dict[str, Any]:
+        predicted, scores = self._verdicts(average(self.members))
+        report = compute_metrics(self.labels, self.gold, predicted, scores)
+        report["skipped"] = self.skipped
+        if len(self.members) > 1:
+            report["members"] = [
+                {"model": name} | compute_metrics(self.labels, self.gold, *self._verdicts(member))
+                for name, member in zip(member_names, self.members, strict=True)
+            ]
+        for column in by:
+            groups: dict[str, list[int]] = {}
+            for row, pair in enumerate(self.pairs):
+                groups.setdefault(str(pair.fields.get(column, "")), []).append(row)
+            report.setdefault("by", {})[column] = {
+                value: compute_metrics(self.labels, self.gold[rows], predicted[rows], scores[rows])
+                for value, rows in sorted(groups.items())
+            }
+        return report
+
+    def mistakes(self) -> Iterator[tuple[Pair, Prediction]]:
+        """The wrong predictions, the most confident first."""
+        predicted, scores = self._verdicts(average(self.members))
+        wrong = np.flatnonzero(predicted != self.gold)
+        for row in wrong[np.argsort(-scores[wrong, predicted[wrong]], kind="stable")]:
+            probabilities = dict(zip(self.labels, np.exp(scores[row]).tolist(), strict=True))
+            yield self.pairs[row], Prediction(self.labels[predicted[row]], probabilities)
+
+    def _verdicts(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Predictions are mapped after the argmax; merged labels add their probabilities."""
+        sums = [
+            np.logaddexp.reduce(scores[:, self.merged == i], axis=1)
+            for i in range(len(self.labels))
+        ]
+        return self.merged[scores.argmax(axis=1)], np.stack(sums, axis=1)
+
+
+def evaluate(
+    model: Model,
+    name: str,
+    pairs: Iterable[Pair],
+    *,
+    renamed: Mapping[str, str],
+    by: Sequence[str] = (),
+) -> Evaluation:
+    """`renamed` maps the model's labels to the data's. `by` are columns that the data must have."""
+    if strangers := renamed.keys() - set(model.labels):
+        raise EsimError(
+            f"--map-predictions names {min(strangers)!r}; the model has {', '.join(model.labels)}"
+        )
+    rows = list(pairs)
+    columns = dict.fromkeys(column for pair in rows for column in pair.fields) if by else {}
+    if absent := [column for column in by if column not in columns]:
+        raise EsimError(f"{name} has no column {absent[0]!r}; it has {', '.join(columns)}")
+    mapped = [renamed.get(label, label) for label in model.labels]
+    labels, found = list(dict.fromkeys(mapped)), list({pair.label for pair in rows})
+    index = dict(zip(found, match_labels(name, found, labels), strict=True))
+    kept = [pair for pair in rows if index[pair.label] >= 0]
+    log.info("scoring %d pairs; %d without a label left out", len(kept), len(rows) - len(kept))
+    blocks = []
+    with Progress("Scoring", "pairs", len(kept)) as progress:
+        for block in model._blocks(kept):
+            blocks.append(block.members)
+            progress.advance(len(block.pairs))
+    return Evaluation(
+        labels=labels,
+        merged=np.array([labels.index(label) for label in mapped]),
+        pairs=kept,
+        gold=np.array([index[pair.label] for pair in kept]),
+        members=np.concatenate(blocks, axis=1),
+        skipped=len(rows) - len(kept),
+    )

@@ -1,0 +1,158 @@
+"""Pictures: attention heat maps, confusion matrices and learning curves."""
+
+import contextlib
+import io
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+import matplotlib
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from esim_jax.errors import EsimError
+from esim_jax.paths import PathLike, write_bytes
+
+if TYPE_CHECKING:
+    from esim_jax.inference.predictor import Explanation
+
+log = logging.getLogger(__name__)
+
+_FONT = "DejaVu Sans"
+_CJK_FONTS = (
+    "Noto Sans CJK",
+    "Noto Sans SC",
+    "Source Han",
+    "PingFang",
+    "Hiragino Sans",
+    "WenQuanYi",
+)
+_LONGEST_LABEL = 28
+_INCHES_A_CELL, _MOST_INCHES = 0.3, 24
+
+
+def picture_format(path: PathLike) -> str:
+    suffix = PurePath(path).suffix.lower()
+    if suffix not in (".png", ".svg"):
+        raise EsimError(f"cannot draw to {path}; end its name in .png or .svg")
+    return suffix[1:]
+
+
+def draw_alignment(explanation: "Explanation", path: PathLike) -> None:
+    premise, hypothesis, result = (
+        explanation.premise,
+        explanation.hypothesis,
+        explanation.prediction,
+    )
+    cell = min(_INCHES_A_CELL, _MOST_INCHES / max(len(premise), 2 * len(hypothesis)))
+    left, below = (0.075 * max(len(_label(w)) for w in side) for side in (premise, hypothesis))
+    width = 2 * max(cell * len(hypothesis), 2.8) + 2 * left + 2
+    size = width, max(cell * len(premise), 1.2) + 0.75 * below + 1.6
+    with _figure(path, size, [*premise, *hypothesis, *result.probabilities]) as figure:
+        panels = {
+            "Premise attends (rows sum to 1)": explanation.premise_attention,
+            "Hypothesis attends (columns sum to 1)": explanation.hypothesis_attention.T,
+        }
+        for axes, (title, weights) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+            image = _heat_map(axes, weights, premise, hypothesis, min(9, 50 * cell))
+            axes.set(xlabel="Hypothesis", ylabel="Premise")
+            axes.set_title(title, fontsize=10)
+        figure.colorbar(image, ax=figure.axes, shrink=0.8, label="Attention weight")
+        ranked = sorted(result.probabilities.items(), key=lambda item: -item[1])[:3]
+        shares = ", ".join(f"{_label(label)} {share:.0%}" for label, share in ranked)
+        figure.suptitle(f"Prediction: {_label(result.prediction)}  ({shares})")
+
+
+def draw_confusion(labels: Sequence[str], confusion: list[list[int]], path: PathLike) -> None:
+    counts = np.array(confusion)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    side = min(2.5 + 0.7 * len(labels), _MOST_INCHES)
+    with _figure(path, (side + 1, side), labels) as figure:
+        axes = figure.subplots()
+        figure.colorbar(_heat_map(axes, shares, labels, labels, 9), label="Share of the gold label")
+        axes.set(xlabel="Predicted", ylabel="Gold", title="Confusion matrix")
+        for (row, column), count in np.ndenumerate(counts):
+            colour = "white" if shares[row, column] > 0.55 else "black"
+            axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour)
+
+
+def draw_learning_curve(records: Sequence[dict[str, Any]], path: PathLike) -> None:
+    with _figure(path, (9, 3.4), []) as figure:
+        left, right = figure.subplots(1, 2, sharex=True)
+        for key in dict.fromkeys(key for record in records for key in record):
+            steps, values = zip(*((r["step"], r[key]) for r in records if key in r), strict=True)
+            name = key.rpartition("_")[0]
+            if key == "loss":
+                left.plot(steps, values, color="0.6", linewidth=1, label="train (with dropout)")
+            elif key.endswith("_loss"):
+                left.plot(steps, values, marker="o", label=name)
+            elif key.endswith("_accuracy"):
+                right.plot(steps, 100 * np.array(values), marker="o", label=name)
+        for axes, title in (left, "Loss"), (right, "Accuracy (%)"):
+            axes.set(xlabel="Step", title=title)
+            axes.grid(alpha=0.3)
+            if axes.lines:
+                axes.legend()
+
+
+def _heat_map(
+    axes: Axes, values: np.ndarray, rows: Sequence[str], columns: Sequence[str], font_size: float
+) -> Any:
+    image = axes.imshow(values, vmin=0, vmax=1, cmap="Blues", aspect="auto", interpolation="none")
+    axes.set_yticks(range(len(rows)), map(_label, rows), fontsize=font_size)
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    upright = all(len(column) == 1 for column in columns)
+    axes.set_xticks(
+        range(len(columns)), map(_label, columns), fontsize=font_size, **({} if upright else slant)
+    )
+    return image
+
+
+def _label(text: str) -> str:
+    text = "".join(c if c.isprintable() else "\ufffd" for c in text)
+    half = _LONGEST_LABEL // 2
+    return text if len(text) <= _LONGEST_LABEL else f"{text[:half]}…{text[-half + 1 :]}"
+
+
+@contextlib.contextmanager
+def _figure(path: PathLike, size: tuple[float, float], texts: Sequence[str]) -> Iterator[Figure]:
+    # Without math parsing, "$5 or $6" stays text.
+    style = {"text.parse_math": False, "text.usetex": False, "font.family": _fonts_for(texts)}
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # `_fonts_for` has said so
+        figure = Figure(figsize=size, layout="constrained")
+        yield figure
+        picture = io.BytesIO()
+        figure.savefig(picture, format=picture_format(path), dpi=130)
+    write_bytes(path, picture.getvalue())
+
+
+def _fonts_for(texts: Sequence[str]) -> list[str]:
+    """Installed font families that between them have every character."""
+    families, missing = [_FONT], {ord(c) for text in texts for c in _label(text)}
+    missing -= font_manager.get_font(font_manager.findfont(_FONT)).get_charmap().keys()
+    fonts = []
+    for file in sorted(font_manager.findSystemFonts()) if missing else []:
+        with contextlib.suppress(RuntimeError, OSError):  # not a font that FreeType can open
+            font = font_manager.get_font(file)
+            if font.scalable:
+                fonts.append(
+                    (not font.family_name.startswith(_CJK_FONTS), font.style_flags.value, file)
+                )
+    for *_, file in sorted(fonts):
+        font = font_manager.get_font(file)
+        if has := missing & font.get_charmap().keys():
+            font_manager.fontManager.addfont(file)  # Matplotlib's own list may be older than it
+            families.append(font.family_name)
+            missing -= has
+    if missing:
+        log.warning(
+            "no installed font has %s, so the picture shows boxes; for Chinese, install Noto Sans "
+            "CJK (Debian and Ubuntu: apt install fonts-noto-cjk)",
+            " ".join(map(chr, sorted(missing)[:5])),
+        )
+    return families

@@ -1,0 +1,60 @@
+"""Settings of the whole process, which the commands and `train` make before JAX starts."""
+
+import ctypes
+import functools
+import importlib.util
+import os
+import platform
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+from esim_jax.cache import cache_dir
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+@functools.cache
+def prepare_process() -> None:
+    plugins = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
+    if os.environ.get("JAX_PLATFORMS") == "cpu" or not plugins:
+        keep_freed_memory()
+    _cache_compiled_programs()
+
+
+def keep_freed_memory() -> None:
+    """Make glibc reuse large blocks.
+
+    XLA's CPU runtime allocates its scratch space anew at every step. By default glibc hands such
+    a block back to the system, and every page of it then faults again.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 1)  # other arenas map large blocks regardless
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+
+
+def _cache_compiled_programs() -> None:
+    import jax
+
+    if jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        return
+    folder = cache_dir("programs")
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    warnings.filterwarnings("always", "Error reading persistent compilation cache")
+    warnings.showwarning = functools.partial(_drop_damaged_programs, folder, warnings.showwarning)
+
+
+def _drop_damaged_programs(folder: Path, show: Any, message: Any, *details: Any) -> None:
+    """JAX warns of an unreadable entry and compiles again, but never replaces the file."""
+    damaged = re.match(
+        r"Error reading persistent compilation cache entry for '(\w+)'", str(message)
+    )
+    if not damaged:
+        show(message, *details)
+        return
+    for entry in folder.glob(f"{damaged[1]}-*"):
+        entry.unlink(missing_ok=True)

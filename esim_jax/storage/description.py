@@ -1,0 +1,140 @@
+"""All of a model but its weights, in the files that workdirs and model folders share."""
+
+import dataclasses
+import json
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from etils import epath
+
+from esim_jax.cache import cached, file_digest
+from esim_jax.config import Config, freeze
+from esim_jax.data.vectors import TABLE_FILE, WORDS_FILE, Vectors
+from esim_jax.data.vocabulary import Vocabulary
+from esim_jax.errors import EsimError, brief
+from esim_jax.paths import PathLike, is_remote, locate, reading, write_bytes, writing
+
+FORMAT_VERSION = 1
+MANIFEST, CONFIG, VOCABULARY = "manifest.json", "config.json", "vocabulary.json"
+FILES = (MANIFEST, CONFIG, VOCABULARY, TABLE_FILE, WORDS_FILE)
+
+
+@dataclass(frozen=True)
+class Description:
+    config: Config
+    labels: tuple[str, ...]
+    vocabulary: Vocabulary
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """Written last, so a folder that has one is complete."""
+
+    format_version: int = FORMAT_VERSION
+    kind: Literal["workdir", "model"]
+    labels: list[str]
+    files: dict[str, str]  # the SHA-256 of each file that never changes
+    trained_on: dict[str, str]  # digests of the data, to recognise it on resuming
+
+
+def write_description(
+    folder: epath.Path,
+    description: Description,
+    kind: Literal["workdir", "model"],
+    *,
+    trained_on: Mapping[str, str],
+    other_files: tuple[str, ...] = (),
+) -> None:
+    vocabulary = description.vocabulary
+    write_config(folder, description.config)
+    write_bytes(folder / VOCABULARY, json.dumps(vocabulary.words).encode())
+    files = {name: file_digest(folder / name) for name in (VOCABULARY, *other_files)}
+    for name, source in vocabulary.frozen.files.items() if vocabulary.frozen else ():
+        if source != Path(folder / name):
+            _copy(source, folder / name)
+        files[name] = file_digest(source)
+    manifest = Manifest(
+        kind=kind, labels=list(description.labels), files=files, trained_on=dict(trained_on)
+    )
+    write_bytes(folder / MANIFEST, _pretty(manifest))
+
+
+def write_config(folder: epath.Path, config: Config) -> None:
+    write_bytes(folder / CONFIG, _pretty(config))
+
+
+def read_manifest(path: PathLike) -> Manifest:
+    folder = locate(path)
+    if not (folder / MANIFEST).exists():
+        cause = f"it has no {MANIFEST}" if folder.exists() else "no such folder"
+        raise EsimError(f"{path} is not a workdir or an exported model: {cause}")
+    values = _read_json(folder, MANIFEST)
+    try:
+        if values["format_version"] > FORMAT_VERSION:
+            raise EsimError(
+                f"{path} has a newer format (version {values['format_version']}) than this release "
+                f"reads ({FORMAT_VERSION}); upgrade esim-jax"
+            )
+        return Manifest(**values)
+    except (TypeError, KeyError) as error:
+        raise damaged(folder, MANIFEST, "its fields are wrong") from error
+
+
+def read_config(path: PathLike) -> Config:
+    read_manifest(path)  # a newer format may have keys that are unknown here
+    values = _read_json(locate(path), CONFIG)
+    try:
+        return freeze(values)
+    except (EsimError, AttributeError) as error:
+        raise damaged(path, CONFIG, brief(error)) from error
+
+
+def read_description(path: PathLike) -> Description:
+    folder, manifest, config = locate(path), read_manifest(path), read_config(path)
+    words = json.loads(checked_file(folder, manifest, VOCABULARY).read_bytes())
+    frozen = None
+    if TABLE_FILE in manifest.files:
+        frozen = Vectors(*(checked_file(folder, manifest, n) for n in (TABLE_FILE, WORDS_FILE)))
+    return Description(config, tuple(manifest.labels), Vocabulary(words, frozen))
+
+
+def checked_file(folder: epath.Path, manifest: Manifest, name: str) -> Path:
+    """A local path to one of the folder's files, which is known to be as it was written."""
+
+    def check(local: Path) -> None:
+        if file_digest(local) != manifest.files.get(name):
+            raise damaged(folder, name, "its checksum is wrong")
+
+    def download(entry: Path) -> None:
+        _copy(folder / name, entry / name)
+        check(entry / name)
+
+    if not (folder / name).exists():
+        raise damaged(folder, name, "it is missing")
+    if is_remote(folder):
+        return cached("copies", (name, manifest.files.get(name)), download) / name
+    check(Path(folder / name))
+    return Path(folder / name)
+
+
+def damaged(folder: PathLike, part: str, cause: str) -> EsimError:
+    return EsimError(f"{folder} is damaged: {part}: {cause}; restore it from a copy")
+
+
+def _read_json(folder: epath.Path, name: str) -> Any:
+    try:
+        return json.loads((folder / name).read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise damaged(folder, name, brief(error)) from error
+
+
+def _pretty(value: Manifest | Config) -> bytes:
+    return (json.dumps(dataclasses.asdict(value), indent=2) + "\n").encode()
+
+
+def _copy(source: PathLike, target: PathLike) -> None:
+    with reading(source) as original, writing(target) as copy:
+        shutil.copyfileobj(original, copy, 1 << 22)

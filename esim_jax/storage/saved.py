@@ -1,0 +1,42 @@
+"""A trained model, from a workdir or from an exported folder."""
+
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from flax import traverse_util
+
+from esim_jax.model.network import Params
+from esim_jax.paths import PathLike, locate
+from esim_jax.storage.description import (
+    CONFIG,
+    Description,
+    checked_file,
+    damaged,
+    read_description,
+    read_manifest,
+)
+
+WEIGHTS = "weights.safetensors"
+
+
+def read_model(path: PathLike) -> tuple[Description, Params]:
+    folder, manifest, description = locate(path), read_manifest(path), read_description(path)
+    if manifest.kind == "model":
+        flat = safetensors.numpy.load_file(checked_file(folder, manifest, WEIGHTS))
+        params = traverse_util.unflatten_dict(flat, sep="/")
+    else:
+        from esim_jax.storage.checkpoints import Checkpoints  # Orbax takes a second to import
+
+        params = Checkpoints(folder).best_weights()
+    if params["embedding"].shape != (
+        len(description.vocabulary),
+        description.config.model.embedding_size,
+    ):
+        raise damaged(folder, CONFIG, "it does not describe the weights")
+    return description, params
+
+
+def weights_as_bytes(params: Params) -> bytes:
+    flat: dict[str, Any] = traverse_util.flatten_dict(params, sep="/")
+    return safetensors.numpy.save({name: np.ascontiguousarray(x) for name, x in flat.items()})

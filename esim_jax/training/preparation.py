@@ -1,0 +1,132 @@
+"""Everything that a run trains on: pairs, labels, vocabulary and first weights."""
+
+import dataclasses
+import logging
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Int
+
+from esim_jax.batch import Lexicon
+from esim_jax.config import Config
+from esim_jax.data.batching import Batcher
+from esim_jax.data.corpus import Corpus, load_corpus
+from esim_jax.data.labels import choose_labels, match_labels
+from esim_jax.data.sources import Source
+from esim_jax.data.tokens import MAX_TOKENS
+from esim_jax.data.vector_files import load_vectors
+from esim_jax.data.vocabulary import (
+    Vocabulary,
+    frequent_words,
+    initial_table,
+    log_coverage,
+    warn_if_unknown,
+)
+from esim_jax.errors import EsimError
+from esim_jax.model.network import Params, build_network, initial_params
+from esim_jax.storage.description import Description
+
+log = logging.getLogger(__name__)
+
+
+class Split(NamedTuple):
+    """A split's labelled pairs, ready for batching."""
+
+    batcher: Batcher
+    lexicon: Lexicon
+    labels: Int[np.ndarray, "pairs"]
+
+
+@dataclass(frozen=True)
+class Data:
+    """The labelled pairs of `train` and the dev splits. Their labels index `labels`."""
+
+    labels: tuple[str, ...]
+    corpora: dict[str, Corpus]
+
+    def digests(self) -> dict[str, str]:
+        return {split: corpus.digest() for split, corpus in self.corpora.items()}
+
+    def splits(self, description: Description) -> dict[str, Split]:
+        splits = {}
+        for name, corpus in self.corpora.items():
+            lexicon, unknown = description.vocabulary.look_up(corpus.words)
+            warn_if_unknown(name, unknown, corpus.word_counts())
+            batcher = Batcher(corpus, markers=description.config.model.markers)
+            splits[name] = Split(batcher, lexicon, corpus.labels)
+        return splits
+
+
+def load_data(config: Config) -> Data:
+    source = Source(config.data, config.seed)
+    labels: tuple[str, ...] = ()
+    corpora = {}
+    for split in "train", *source.dev_splits:
+        name, corpus = source.name(split), load_corpus(source, split, config)
+        if split == "train":
+            counts = np.bincount(corpus.labels).tolist()
+            labels = choose_labels(name, dict(zip(corpus.label_names, counts, strict=True)))
+        gold = np.array(match_labels(name, corpus.label_names, labels), np.int32)[corpus.labels]
+        kept = dataclasses.replace(corpus, label_names=list(labels), labels=gold).select(gold >= 0)
+        log.info(
+            "%s: %d pairs; %d without a label left out", split, len(kept), len(corpus) - len(kept)
+        )
+        if cut := kept.truncated.sum():
+            log.warning(
+                "%s: %d pairs have a sentence truncated to %d tokens", split, cut, MAX_TOKENS
+            )
+        corpora[split] = kept
+    return Data(labels, corpora)
+
+
+def new_model(
+    config: Config, data: Data, parent: tuple[Description, Params] | None
+) -> tuple[Description, Params]:
+    """A model for this data: a fresh one, or the parent with the new words and labels added."""
+    corpus = data.corpora["train"]
+    counts = corpus.word_counts()
+    words = frequent_words(corpus.words, counts, config.data.min_count)
+    dual = config.model.embedding == "dual"
+    vectors = load_vectors(config.vectors) if config.vectors.path else None
+    frozen = vectors if dual else None
+    if parent:
+        known = parent[0].vocabulary
+        if vectors and vectors.width != config.model.embedding_size:
+            raise EsimError(
+                f"{config.vectors.path} has width {vectors.width}, and train.init_from has "
+                f"{config.model.embedding_size}; set vectors.path to '' to keep the model's own"
+            )
+        words = list(dict.fromkeys([*known.words, *words]))
+        # The trained weights only make sense with the frozen table that they were trained on.
+        frozen = known.frozen
+        vectors = frozen or vectors
+    if vectors:
+        log_coverage(vectors, corpus.words, counts)
+        model = dataclasses.replace(config.model, embedding_size=vectors.width)
+        config = dataclasses.replace(config, model=model)
+    vocabulary = Vocabulary(words, frozen)
+    # A table of one row lets the compiled initialiser serve every vocabulary.
+    network = build_network(config.model, 1, len(data.labels))
+    params = jax.device_get(initial_params(network, vocabulary.frozen_size, np.uint32(config.seed)))
+    params["embedding"] = initial_table(
+        words, vectors, config.model.embedding_size, scaled=dual, seed=config.seed
+    )
+    if parent:
+        params = _inherit(params, data.labels, *parent)
+    return Description(config, data.labels, vocabulary), params
+
+
+def _inherit(
+    fresh: Params, labels: tuple[str, ...], parent: Description, trained: Params
+) -> Params:
+    table = fresh["embedding"]
+    table[: len(parent.vocabulary)] = trained["embedding"]
+    output = {name: np.array(values) for name, values in fresh["output"].items()}
+    for label in set(labels) & set(parent.labels):
+        for name, values in output.items():
+            values[..., labels.index(label)] = trained["output"][name][
+                ..., parent.labels.index(label)
+            ]
+    return trained | {"embedding": table, "output": output}

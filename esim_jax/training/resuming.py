@@ -1,0 +1,83 @@
+"""What a run must have in common with a workdir to continue it."""
+
+import dataclasses
+import logging
+from pathlib import PurePath
+
+from etils import epath
+
+from esim_jax.config import Config, flatten
+from esim_jax.data.download import DOWNLOADS, content_digest
+from esim_jax.errors import EsimError
+from esim_jax.paths import locate
+from esim_jax.training.schedule import Standing
+
+log = logging.getLogger(__name__)
+
+# Limits are compared with the progress made, and data with its digests; the rest change no weight.
+_FREE = {
+    "train.epochs", "train.max_steps", "train.checkpoint_every", "train.log_every",
+    "train.profile_steps", "vectors.path",
+}  # fmt: skip
+_CHECKED_DATA_KEYS = {"data.tokenizer", "data.min_count"}
+
+
+def check_settings(workdir: epath.Path, saved: Config, config: Config) -> None:
+    before, now = flatten(saved), flatten(config)
+    free = _FREE | {key for key in now if key.startswith("data.")} - _CHECKED_DATA_KEYS
+    if saved.vectors.path:  # the file's width took its place
+        free.add("model.embedding_size")
+    if PurePath(saved.train.init_from).name == PurePath(config.train.init_from).name:
+        free.add("train.init_from")
+    changes = [
+        f"{key} was {before[key]!r} and is now {now[key]!r}"
+        for key in now
+        if key not in free and before[key] != now[key]
+    ]
+    if changes:
+        raise _refusal(workdir, "; ".join(changes))
+
+
+def check_limits(workdir: epath.Path, config: Config, standing: Standing) -> None:
+    if config.train.epochs < standing.epochs:
+        raise _refusal(workdir, f"it has run {standing.epochs} epochs, more than train.epochs")
+    if 0 < config.train.max_steps < standing.step:
+        raise _refusal(workdir, f"it has run {standing.step} steps, more than train.max_steps")
+
+
+def check_vectors(workdir: epath.Path, saved: Config, config: Config, digest: str) -> None:
+    """The workdir has what it needs of the vectors, so their file may be gone."""
+    before, now = saved.vectors.path, config.vectors.path
+    if now and now not in DOWNLOADS and not locate(now).exists():
+        same = PurePath(before).name == PurePath(now).name
+    else:
+        same = vectors_digest(config) == digest
+    if not same:
+        raise _refusal(workdir, f"vectors.path ({now!r}) is not the file that it was ({before!r})")
+
+
+def check_data(workdir: epath.Path, saved: dict[str, str], digests: dict[str, str]) -> None:
+    for split, digest in digests.items():
+        if saved.get(split) != digest:
+            raise _refusal(workdir, f"the {split} data has changed")
+
+
+def vectors_digest(config: Config) -> str:
+    return content_digest(config.vectors.path) if config.vectors.path else ""
+
+
+def with_network_of(config: Config, parent: Config) -> Config:
+    """Fine-tuning keeps the trained model's architecture and tokeniser."""
+    model = dataclasses.replace(parent.model, dropout=config.model.dropout)
+    data = dataclasses.replace(config.data, tokenizer=parent.data.tokenizer)
+    inherited = dataclasses.replace(config, model=model, data=data)
+    asked = flatten(config)
+    if taken := [f"{k}={v}" for k, v in flatten(inherited).items() if v != asked[k]]:
+        log.info("taking %s from train.init_from", ", ".join(taken))
+    return inherited
+
+
+def _refusal(workdir: epath.Path, difference: str) -> EsimError:
+    return EsimError(
+        f"cannot continue {workdir}: {difference}. Undo that, or choose another --workdir"
+    )

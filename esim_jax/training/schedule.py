@@ -1,0 +1,41 @@
+"""Where a run stands, and the rules that set its rate and end it."""
+
+from dataclasses import dataclass
+
+from esim_jax.config import TrainConfig
+
+
+@dataclass
+class Standing:
+    """With the weights and Adam's state, all that a resumed run needs. It is saved as JSON."""
+
+    step: int = 0
+    epochs: int = 0  # finished and scored
+    halvings: int = 0
+    bad_epochs: int = 0
+    best_score: float | None = None
+    best_step: int | None = None
+    loss_sum: float = 0.0  # since the last log line
+    loss_steps: int = 0
+
+    def rate(self, config: TrainConfig) -> float:
+        """The learning rate of the next step."""
+        warmth = min(1, (self.step + 1) / max(config.warmup_steps, 1))
+        return config.learning_rate * warmth / 2**self.halvings
+
+    def end_epoch(self, score: float) -> None:
+        self.epochs += 1
+        if self.best_score is None or score > self.best_score:
+            self.best_score, self.best_step, self.bad_epochs = score, self.step, 0
+        else:
+            self.bad_epochs += 1
+            self.halvings += 1
+
+    def why_finished(self, config: TrainConfig) -> str | None:
+        if self.bad_epochs >= config.patience:
+            return f"dev has not improved for {self.bad_epochs} epochs"
+        if self.epochs >= config.epochs:
+            return f"train.epochs is {config.epochs}; raise it to go on"
+        if 0 < config.max_steps <= self.step:
+            return f"train.max_steps is {config.max_steps}; raise it to go on"
+        return None

@@ -1,0 +1,68 @@
+"""One step of Adam, data-parallel over the mesh."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float, Int, UInt32
+
+from esim_jax.batch import Batch, Lexicon
+from esim_jax.devices import AXIS, SHARDED, WHOLE, per_device
+from esim_jax.model.esim import ESIM
+from esim_jax.model.network import Params
+
+
+class State(NamedTuple):
+    params: Params
+    adam: optax.ScaleByAdamState
+
+
+class Targets(NamedTuple):
+    labels: Int[Any, "pairs"]
+    weights: Float[Any, "pairs"]  # they sum to 1 over the global batch, and are 0 for filler
+
+
+def initial_state(params: Params) -> State:
+    moments = (jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), params) for _ in range(2))
+    return State(params, optax.ScaleByAdamState(np.zeros((), np.int32), *moments))
+
+
+def training_step(network: ESIM, mesh: Any, clip_norm: float) -> Callable[..., tuple[State, Array]]:
+    def gradients(
+        params: Params, lexicon: Lexicon, key: Array, batch: Batch, targets: Targets
+    ) -> tuple[Array, Params]:
+        def loss(params: Params) -> Array:
+            output: Any = network.apply(
+                {"params": params},
+                batch,
+                lexicon,
+                train=True,
+                rngs={"dropout": key},
+                method="_forward",
+            )
+            losses = optax.softmax_cross_entropy_with_integer_labels(output.logits, targets.labels)
+            return jnp.sum(losses * targets.weights)
+
+        own = jax.value_and_grad(loss)(params)
+        return jax.lax.psum(own, AXIS) if mesh.size > 1 else own  # even a lone sum copies
+
+    def train_step(
+        state: State,
+        lexicon: Lexicon,
+        seed: UInt32[Array, ""],
+        rate: Float[Array, ""],
+        batch: Batch,
+        targets: Targets,
+    ) -> tuple[State, Array]:
+        key = jax.random.fold_in(jax.random.key(seed), state.adam.count)
+        parallel = per_device(gradients, mesh, WHOLE, WHOLE, WHOLE, SHARDED, SHARDED)
+        loss, grads = parallel(state.params, lexicon, key, batch, targets)
+        grads, _ = optax.clip_by_global_norm(clip_norm).update(grads, optax.EmptyState())
+        directions, adam = optax.scale_by_adam().update(grads, state.adam)
+        params = jax.tree.map(lambda x, direction: x - rate * direction, state.params, directions)
+        return State(params, adam), loss  # type: ignore[arg-type]
+
+    return train_step
