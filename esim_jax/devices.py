@@ -42,6 +42,7 @@ def per_device(
         ]
         return function(*own)
 
+    on_shard.__name__ = function.__name__  # for profiles and the compilation cache
     return jax.shard_map(on_shard, mesh=mesh, in_specs=specs, out_specs=WHOLE, check_vma=False)
 
 
@@ -68,7 +69,7 @@ def is_primary() -> bool:
 def join_hosts(
     coordinator: str | None = None, processes: int | None = None, process_id: int | None = None
 ) -> None:
-    """Start `jax.distributed` if this process is one of several. A single machine probes nothing."""
+    """Start `jax.distributed` if this process is one of several. A lone one probes nothing."""
     if jax.distributed.is_initialized():
         return
     if coordinator:

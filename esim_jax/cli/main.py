@@ -55,7 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO)
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the tracebacks that it raises
     try:
-        flags, flags.overrides = parser.parse_known_args(arguments)
+        flags, rest = parser.parse_known_args(arguments)
+        flags.overrides = rest
         if flags.overrides and flags.command != "train":
             parser.error(f"unrecognized arguments: {' '.join(flags.overrides)}")
         _COMMANDS[flags.command].run(flags)

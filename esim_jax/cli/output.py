@@ -58,7 +58,7 @@ def write_predictions(rows: Rows, path: str | None) -> None:
     separator = _SEPARATORS.get(PurePath(path or "").suffix.lower())
     with contextlib.nullcontext(sys.stdout.buffer) if not path else writing(path) as binary:
         # Half a surrogate pair, which JSON input can hold, goes back out as its JSON escape.
-        stream: Any = codecs.getwriter("utf-8")(binary, errors="backslashreplace")
+        stream: Any = codecs.getwriter("utf-8")(binary, "backslashreplace")
         if separator:
             _write_table(iter(rows), stream, separator)
         else:

@@ -24,7 +24,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    config = freeze(load_config(flags.config), _overrides(flags.overrides))
+    config = freeze(load_config(flags.config), parse_overrides(flags.overrides))
     hosts = flags.coordinator, flags.num_processes, flags.process_id
     if any(value is not None for value in hosts) and (
         None in hosts or not 0 <= flags.process_id < flags.num_processes
@@ -41,7 +41,7 @@ def run(flags: argparse.Namespace) -> None:
     run(config, flags.workdir or Path("runs", Path(flags.config).stem))
 
 
-def _overrides(arguments: list[str]) -> dict[str, str]:
+def parse_overrides(arguments: list[str]) -> dict[str, str]:
     overrides, rest = {}, iter(arguments)
     for argument in rest:
         if not argument.startswith(_PREFIX):

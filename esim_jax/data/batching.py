@@ -102,33 +102,44 @@ class Batcher:
                 return shard
             count -= max(1, (shard.placement.rows - rows) // 2)
 
-    def _lengths_of(self, pairs: np.ndarray) -> Int[np.ndarray, "2 pairs"]:
-        return np.where(pairs >= 0, self._lengths[pairs].T, 0).astype(np.int32)
+    def _lengths_of(self, pairs: np.ndarray) -> Int[np.ndarray, "*shards 2 pairs"]:
+        return np.where(pairs[..., None] >= 0, self._lengths[pairs], 0).mT.astype(np.int32)
 
     def _shard(self, pairs: np.ndarray, steps: int) -> Shard:
         return Shard(pairs, place(self._lengths_of(pairs).ravel(), steps))
 
     def _batch(self, shards: Sequence[Shard], steps: int, rows: int) -> Batch:
-        corpus, position = self._corpus, np.arange(steps)
-        lengths = np.stack([self._lengths_of(shard.pairs) for shard in shards])
-        starts = np.stack([corpus.starts[shard.pairs].T for shard in shards])
-        real = position < lengths[..., None]
-        index = np.clip(starts[..., None] + position - self._markers, 0, len(corpus.tokens) - 1)
-        words = corpus.tokens[index] + RESERVED
-        if self._markers:
-            words = np.where(position == lengths[..., None] - 1, END, words)
-            words[..., 0] = START
+        pairs = np.stack([shard.pairs for shard in shards])
+        words, lengths = self.padded(pairs, steps)
         packing = [
             packing_grid(own.ravel(), shard.placement, steps, rows)
             for own, shard in zip(lengths, shards, strict=True)
         ]
+        children = self._corpus.children
         return Batch(
-            words=np.where(real, words, PADDING).astype(np.int32),
+            words=words,
             lengths=lengths,
             packing=np.stack(packing),
-            places=np.zeros((len(shards), lengths.shape[-1]), np.int32),
-            children=corpus.children[index].astype(np.int32) if len(corpus.children) else None,
+            places=np.zeros(pairs.shape, np.int32),
+            children=children[self._index(pairs, steps)].astype(np.int32)
+            if len(children)
+            else None,
         )
+
+    def padded(
+        self, pairs: Int[np.ndarray, "*shards pairs"], steps: int
+    ) -> tuple[Int[np.ndarray, "*shards 2 pairs steps"], Int[np.ndarray, "*shards 2 pairs"]]:
+        """Each token's row in the corpus's lexicon, and the sentences' lengths."""
+        lengths, position = self._lengths_of(pairs), np.arange(steps)
+        words = self._corpus.tokens[self._index(pairs, steps)] + RESERVED
+        if self._markers:
+            words = np.where(position == lengths[..., None] - 1, END, words)
+            words[..., 0] = START
+        return np.where(position < lengths[..., None], words, PADDING).astype(np.int32), lengths
+
+    def _index(self, pairs: np.ndarray, steps: int) -> np.ndarray:
+        first = self._corpus.starts[pairs].mT[..., None] - self._markers
+        return np.clip(first + np.arange(steps), 0, len(self._corpus.tokens) - 1)
 
 
 def _own_lexicon(batch: Batch, lexicon: Lexicon) -> tuple[Batch, Lexicon]:

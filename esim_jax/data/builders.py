@@ -1,11 +1,11 @@
 """TFDS builders for SNLI and MultiNLI that need no TensorFlow and keep the parses."""
 
 import contextlib
+import io
 import json
 import logging
 import os
 import shutil
-import sys
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -28,7 +28,7 @@ _REQUIRED = ("sentence1", "sentence2", "gold_label")
 _FIELDS = ("pairID", "genre", *_REQUIRED, "sentence1_binary_parse", "sentence2_binary_parse")
 
 
-class _ArchiveBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class _ArchiveBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Streams JSON Lines out of the official zip, in order, unlabelled rows included."""
 
     VERSION = tfds.core.Version("1.0.0")
@@ -128,11 +128,11 @@ def _prepared(kind: type[_ArchiveBuilder], archive: str, data_dir: str, split: s
 
 @contextlib.contextmanager
 def _offline() -> Iterator[None]:
-    """Keep TFDS away from its public bucket, and its messages off standard output."""
+    """Keep TFDS away from its public bucket, and from printing."""
     was_disabled, gcs_utils._is_gcs_disabled = gcs_utils._is_gcs_disabled, True
     tfds.disable_progress_bar()
     try:
-        with contextlib.redirect_stdout(sys.stderr):
+        with contextlib.redirect_stdout(io.StringIO()):
             yield
     finally:
         gcs_utils._is_gcs_disabled = was_disabled

@@ -94,7 +94,7 @@ def _lines(path: str, stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
 def _parse(path: str, block: list[tuple[int, bytes]], width: int) -> tuple[list[bytes], np.ndarray]:
     tokens, numbers = [], []
     for number, line in block:
-        # A token may hold spaces, as ". . ." does in GloVe, so the numbers are counted from the end.
+        # A token may hold spaces, as ". . ." does in GloVe, so count the numbers from the end.
         spaces = line.count(b" ") - width
         *parts, rest = line.split(b" ", max(spaces, 0) + 1)
         if spaces < 0 or (spaces and b"." in parts[-1] and _is_number(parts[-1])):

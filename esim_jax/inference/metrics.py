@@ -21,7 +21,7 @@ def wilson_interval(right: int, total: int) -> tuple[float, float]:
 def roc_auc(
     positive: Bool[np.ndarray, "pairs"], scores: Float[np.ndarray, "pairs"]
 ) -> float | None:
-    """The chance that a positive outscores a negative; ties count half. None if either is absent."""
+    """The chance that a positive outscores a negative, if there are both. Ties count half."""
     negatives = np.sort(scores[~positive])
     if positive.all() or not positive.any():
         return None

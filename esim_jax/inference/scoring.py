@@ -22,11 +22,11 @@ _BATCHES_IN_FLIGHT = 2
 def scoring_step(network: ESIM, mesh: Any, *, attention: bool = False) -> Callable[..., Any]:
     """(params, batch, lexicon) to every shard's logits, or to its whole `Output`."""
 
-    def score(params: Params, batch: Batch, lexicon: Lexicon) -> Any:
+    def score_step(params: Params, batch: Batch, lexicon: Lexicon) -> Any:
         output: Any = network.apply({"params": params}, batch, lexicon, method="_forward")
         return jax.lax.all_gather(output if attention else output.logits, AXIS)
 
-    return per_device(score, mesh, WHOLE, SHARDED, SHARDED)
+    return per_device(score_step, mesh, WHOLE, SHARDED, SHARDED)
 
 
 @functools.lru_cache(maxsize=32)

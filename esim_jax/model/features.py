@@ -10,14 +10,14 @@ from esim_jax.model.layout import Packed
 
 
 class Features(NamedTuple):
-    """Stands for `concatenate(parts, -1)[index]`.
+    """Stands for `concatenate(parts, -1)[words]`.
 
-    Keeping the parts apart spares the gradient of a frozen one. With an `index`, the parts have
+    Keeping the parts apart spares the gradient of a frozen one. With `words`, the parts have
     one row for each distinct word, and a product is taken once a word instead of once a token.
     """
 
     parts: tuple[Array, ...]
-    index: Int[Array, "steps rows"] | None = None
+    words: Int[Array, "steps rows"] | None = None
 
     @property
     def size(self) -> int:
@@ -39,7 +39,7 @@ class Features(NamedTuple):
         return self._gathered(jnp.concatenate(self.parts, axis=-1))
 
     def _gathered(self, x: Array) -> Packed:
-        return x if self.index is None else x[self.index]
+        return x if self.words is None else x[self.words]
 
     def _split(self, x: Array, axis: int) -> list[Array]:
         ends = list(itertools.accumulate(part.shape[-1] for part in self.parts))

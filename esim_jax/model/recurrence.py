@@ -35,7 +35,7 @@ def _lstm(reverse: bool, inputs: Array, kernel: Array, continues: Array) -> Arra
 
 def _forward(reverse: bool, inputs: Array, kernel: Array, continues: Array) -> tuple[Array, Any]:
     # sigmoid(x) = tanh(x / 2) / 2 + 1 / 2, so that one pass of tanh serves all four gates.
-    scale = np.repeat(np.float32([0.5, 0.5, 1, 0.5]), len(kernel))
+    scale = np.repeat(np.array([0.5, 0.5, 1, 0.5], np.float32), len(kernel))
 
     def step(state: tuple[Array, Array], given: tuple[Array, Array]) -> Any:
         x, keep = given

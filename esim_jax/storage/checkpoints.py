@@ -129,8 +129,8 @@ class Checkpoints:
 
     def _unsaved(self, error: Exception) -> EsimError:
         return EsimError(
-            f"cannot write a checkpoint in {self._folder}: {brief(error)}. Is the disk full? Earlier "
-            "checkpoints are intact; make room, and run the same command again"
+            f"cannot write a checkpoint in {self._folder}: {brief(error)}. Is the disk full? "
+            "Earlier checkpoints are intact; make room, and run the same command again"
         )
 
 

@@ -53,8 +53,7 @@ def write_description(
     write_bytes(folder / VOCABULARY, json.dumps(vocabulary.words).encode())
     files = {name: file_digest(folder / name) for name in (VOCABULARY, *other_files)}
     for name, source in vocabulary.frozen.files.items() if vocabulary.frozen else ():
-        if source != Path(folder / name):
-            _copy(source, folder / name)
+        _copy(source, folder / name)
         files[name] = file_digest(source)
     manifest = Manifest(
         kind=kind, labels=list(description.labels), files=files, trained_on=dict(trained_on)

@@ -91,7 +91,7 @@ def _event(record: dict[str, Any]) -> bytes:
 
 
 def _framed(event: Any) -> bytes:
-    """An event as a TFRecord. tensorboardX's own writer can neither rewind nor report a full disk."""
+    """A TFRecord. tensorboardX's own writer can neither rewind nor report a full disk."""
     data = event.SerializeToString()
     parts = len(data).to_bytes(8, "little"), data
     return b"".join(part + int(masked_crc32c(part)).to_bytes(4, "little") for part in parts)

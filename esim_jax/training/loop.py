@@ -14,7 +14,8 @@ import numpy as np
 from etils import epath
 from jax.sharding import Mesh
 
-from esim_jax.devices import SHARDED, compiler_options, is_primary, put
+from esim_jax.batch import Batch
+from esim_jax.devices import SHARDED, is_primary, put
 from esim_jax.errors import EsimError
 from esim_jax.inference.metrics import compute_metrics
 from esim_jax.inference.scoring import log_probabilities
@@ -26,7 +27,7 @@ from esim_jax.storage.workdir import LEARNING_CURVE, TENSORBOARD
 from esim_jax.training.logs import Logs
 from esim_jax.training.preparation import Split
 from esim_jax.training.schedule import Standing
-from esim_jax.training.step import State, Targets, training_step
+from esim_jax.training.step import State, Targets, compiled_training_step
 from esim_jax.training.stopping import Interrupted, stop_requests
 
 log = logging.getLogger(__name__)
@@ -50,10 +51,8 @@ class Trainer:
         self._dev = {name: split for name, split in splits.items() if name != "train"}
         sizes = description.config.model, len(description.vocabulary), len(description.labels)
         self._network = build_network(*sizes)  # dev is scored as the model will be used: in float32
-        step = training_step(
-            build_network(*sizes, self._config.dtype), mesh, self._config.clip_norm
-        )
-        self._step = jax.jit(step, donate_argnums=0, compiler_options=compiler_options(mesh))
+        trained = build_network(*sizes, self._config.dtype)
+        self._step = compiled_training_step(trained, mesh, self._config.clip_norm)
         self._state, self._lexicon = put((state, self._train.lexicon), mesh)
         self._steps_an_epoch = math.ceil(len(self._train.labels) / self._config.batch_size)
         self._losses: list[jax.Array] = []
@@ -82,13 +81,24 @@ class Trainer:
         stop_requested: Callable[[int], int | None],
         profile: Callable[[], None],
     ) -> None:
+        for scored in self.logged_steps(logs):
+            profile()
+            stop = stop_requested(self.standing.step)
+            if scored or stop or self.standing.step % self._config.checkpoint_every == 0:
+                self._save(logs, checkpoints)
+            if stop:
+                raise Interrupted(stop, self.standing.step)
+            if scored:
+                return
+
+    def logged_steps(self, logs: Logs | None) -> Iterator[bool]:
+        """Run the rest of the epoch. After each step, yield whether dev has just been scored."""
         config, standing = self._config, self.standing
         epoch, total = standing.epochs + 1, len(self._train.labels)
         done = standing.step % self._steps_an_epoch * config.batch_size
         with Progress(f"Epoch {epoch}", "pairs", total, done) as progress:
-            for pairs in self.steps():
+            for pairs in self._steps():
                 progress.advance(pairs)
-                profile()
                 ends_epoch = standing.step % self._steps_an_epoch == 0
                 scores = ends_epoch or standing.step == config.max_steps
                 if scores or standing.step % config.log_every == 0:
@@ -96,38 +106,35 @@ class Trainer:
                     progress.note(f"loss {record['loss']:.4f}")
                     if logs:
                         logs.add(record)
-                stop = stop_requested(standing.step)
-                if scores or stop or standing.step % config.checkpoint_every == 0:
-                    self._save(logs, checkpoints)
-                if stop:
-                    raise Interrupted(stop, standing.step)
-                if scores:
-                    return
+                yield scores
 
-    def steps(self) -> Iterator[int]:
-        """Run the rest of the epoch, yielding each step's number of pairs once it is dispatched."""
-        seed = np.uint32(self._description.config.seed)
-        on_cpu = self._mesh.devices.flat[0].platform == "cpu"
+    def _steps(self) -> Iterator[int]:
+        """Yield each step's number of pairs as soon as it is dispatched."""
+        epoch, first = divmod(self.standing.step, self._steps_an_epoch)
+        seed = self._description.config.seed
+        plan = self._train.batcher.plan(self._config.batch_size, seed, epoch)[first:]
         self._pairs, self._since = 0, time.perf_counter()
-        for pairs, inputs in _prefetched(self._batches()):
-            if on_cpu and self._losses:
-                # A queue of steps keeps no CPU busier. It only holds memory and delays a stop.
-                self._losses[-1].block_until_ready()
-            rate = np.float32(self.standing.rate(self._config))
-            self._state, loss = self._step(self._state, self._lexicon, seed, rate, *inputs)
-            self._losses.append(loss)
+        for planned, inputs in zip(plan, _prefetched(map(self.inputs, plan)), strict=True):
+            self.dispatch(inputs)
             self.standing.step += 1
-            self._pairs += pairs
+            self._pairs += (pairs := int(np.count_nonzero(planned >= 0)))
             yield pairs
 
-    def _batches(self) -> Iterator[tuple[int, Any]]:
-        epoch, first = divmod(self.standing.step, self._steps_an_epoch)
-        batcher, seed = self._train.batcher, self._description.config.seed
-        for planned in batcher.plan(self._config.batch_size, seed, epoch)[first:]:
-            batch, pairs = batcher.training_batch(planned, self._mesh.size)
-            count = np.count_nonzero(pairs >= 0)
-            targets = Targets(self._train.labels[pairs], ((pairs >= 0) / count).astype(np.float32))
-            yield int(count), put((batch, targets), self._mesh, SHARDED)
+    def inputs(self, planned: np.ndarray) -> tuple[Batch, Targets]:
+        batch, pairs = self._train.batcher.training_batch(planned, self._mesh.size)
+        weights = (pairs >= 0) / np.count_nonzero(pairs >= 0)
+        targets = Targets(self._train.labels[pairs], weights.astype(np.float32))
+        return put((batch, targets), self._mesh, SHARDED)
+
+    def dispatch(self, inputs: tuple[Batch, Targets]) -> None:
+        if self._losses and self._mesh.devices.flat[0].platform == "cpu":
+            # A queue of steps keeps no CPU busier. It only holds memory and delays a stop.
+            self._losses[-1].block_until_ready()
+        seed, rate = self._description.config.seed, self.standing.rate(self._config)
+        self._state, loss = self._step(
+            self._state, self._lexicon, np.uint32(seed), np.float32(rate), *inputs
+        )
+        self._losses.append(loss)
 
     def collect_losses(self) -> None:
         """Wait for the dispatched steps."""
@@ -151,7 +158,7 @@ class Trainer:
         if ends_epoch or standing.step % self._config.log_every == 0:
             standing.loss_sum, standing.loss_steps = 0.0, 0
         if scores:
-            record |= self._score_dev()
+            record |= self.score_dev()
         if ends_epoch:
             standing.end_epoch(record[f"dev_{self._config.select_by}"])
             outcome = (
@@ -161,7 +168,7 @@ class Trainer:
         self._pairs, self._since = 0, time.perf_counter()
         return record
 
-    def _score_dev(self) -> dict[str, float]:
+    def score_dev(self) -> dict[str, float]:
         record: dict[str, float] = {}
         for name, (batcher, lexicon, gold) in self._dev.items():
             scores = log_probabilities(

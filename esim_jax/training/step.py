@@ -1,5 +1,6 @@
 """One step of Adam, data-parallel over the mesh."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,10 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int, UInt32
 
 from esim_jax.batch import Batch, Lexicon
-from esim_jax.devices import AXIS, SHARDED, WHOLE, per_device
+from esim_jax.devices import AXIS, SHARDED, WHOLE, compiler_options, per_device
 from esim_jax.model.esim import ESIM
 from esim_jax.model.network import Params
 
@@ -66,3 +68,9 @@ def training_step(network: ESIM, mesh: Any, clip_norm: float) -> Callable[..., t
         return State(params, adam), loss  # type: ignore[arg-type]
 
     return train_step
+
+
+@functools.lru_cache(maxsize=4)
+def compiled_training_step(network: ESIM, mesh: Mesh, clip_norm: float) -> Callable[..., Any]:
+    step = training_step(network, mesh, clip_norm)
+    return jax.jit(step, donate_argnums=0, compiler_options=compiler_options(mesh))

@@ -1,0 +1,146 @@
+"""Time this project and the PyTorch yardstick in alternation, on the same files.
+
+python -m benchmarks.compare [--train pairs.tsv --dev pairs.tsv --vectors glove.txt]
+"""
+
+import argparse
+import contextlib
+import dataclasses
+import multiprocessing
+import statistics
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from benchmarks import generated
+from benchmarks.contenders import Contender, Ours, Yardstick
+from esim_jax.cli.train import parse_overrides
+from esim_jax.config import Config, FileConfig, freeze, load_config
+from esim_jax.data.pairs import read_pairs
+
+Ask = Callable[..., Any]
+
+_MEASURES = ["train", "score", "one-pair", "trees"]
+_contender: Contender | None = None  # in a worker process
+
+
+def _become(kind: Callable[..., Contender], *arguments: Any) -> None:
+    global _contender
+    _contender = kind(*arguments)
+
+
+def _answer(method: str, *arguments: Any) -> Any:
+    return getattr(_contender, method)(*arguments)
+
+
+@contextlib.contextmanager
+def started(kind: Callable[..., Contender], *arguments: Any) -> Iterator[Ask]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        process.submit(_become, kind, *arguments).result()
+        yield lambda *question: process.submit(_answer, *question).result()
+
+
+def alternate(title: str, sides: dict[str, Ask], rounds: int, *question: Any) -> float:
+    """Print each side's median and range, and those of the first's ratio to the second."""
+    results = [[ask(*question) for ask in sides.values()] for _ in range(rounds)]
+    columns = dict(zip(sides, zip(*results, strict=True), strict=True))
+    print(title)
+    for name, values in (columns | {"ratio": tuple(a / b for a, b in results)}).items():
+        middle, low, high = statistics.median(values), min(values), max(values)
+        print(f"  {name:16}{middle:10.2f}  ({low:.2f} to {high:.2f})", flush=True)
+    return float(statistics.median(result[0] for result in results))
+
+
+def training_flops(config: Config, tokens: float) -> float:
+    """A pair's matrix products, forward and backward, as this project arranges them."""
+    hidden, width = config.model.hidden_size, config.model.embedding_size
+    frozen = width if config.model.embedding == "dual" else 0
+    lstm_inputs = 8 * hidden * (3 * width + 2 * frozen + 3 * hidden)
+    recurrences, enhancement, classifier = 48 * hidden**2, 18 * hidden**2, 24 * hidden**2
+    return 2 * (tokens * (lstm_inputs + recurrences + enhancement) + classifier)
+
+
+def without_repeats(source: Path, target: Path) -> Path:
+    rows = {p.premise: "\t".join(p[:3]) for p in read_pairs(str(source), FileConfig()) if p.label}
+    target.write_text("\n".join(["premise\thypothesis\tlabel", *rows.values()]) + "\n")
+    return target
+
+
+def against_yardstick(config: Config, flags: argparse.Namespace, scratch: Path) -> None:
+    with started(Ours, config, scratch) as ours:
+        facts = ours("warm_up")
+        device = "cuda" if facts["platform"] == "gpu" else "cpu"
+        print(f"{facts['devices']}; the yardstick is on {device}")
+        print(f"{facts['shapes']} training shapes, {facts['padding']:.1%} padding")
+        print(f"all compilation for an epoch and its dev score: {facts['compile_seconds']:.1f} s")
+        with started(Yardstick, config, flags.style, device) as theirs:
+            sides = {"esim-jax": ours, f"{flags.style} PyTorch": theirs}
+            if "train" in flags.measure:
+                title = f"Training at batch {config.train.batch_size}, pairs a second"
+                speed = alternate(title, sides, flags.rounds, "train", flags.steps)
+                for name, ask in sides.items():
+                    print(f"  {name}: peak memory {ask('peak_gigabytes'):.2f} GB")
+                rate = ours("matrix_rate")
+                share = speed * training_flops(config, facts["tokens_a_pair"]) / rate
+                print(f"  esim-jax: {share:.0%} of a large product's {rate / 1e9:.0f} GFLOP/s")
+            dev = Path(config.data.dev)
+            if "score" in flags.measure:
+                distinct = without_repeats(dev, scratch / "distinct.tsv")
+                for title, path in ("dev", dev), ("pairs with no repeated premise", distinct):
+                    ours("score", path)  # compiles
+                    title = f"Scoring {title} from raw text, pairs a second"
+                    alternate(title, sides, min(flags.rounds, 3), "score", path)
+            if "one-pair" in flags.measure:
+                title = "One pair, ms (esim-jax through ONNX Runtime)"
+                alternate(title, sides, flags.rounds, "one_pair", dev, 100)
+
+
+def against_trees(config: Config, flags: argparse.Namespace, scratch: Path) -> None:
+    """The paper's two networks. Without parses, the tree model is the parser-free one."""
+    if flags.parsed:
+        dev = scratch / "parsed_dev.tsv"
+        rows = ["\t".join([*p[:3], *p.parses]) for p in read_pairs(flags.parsed, FileConfig())]
+        header = "premise\thypothesis\tlabel\tpremise_parse\thypothesis_parse"
+        dev.write_text("\n".join([header, *rows[:100]]))
+        data = dataclasses.replace(config.data, train=flags.parsed, dev=str(dev))
+        config = dataclasses.replace(config, data=data)
+    esim = freeze(config, {"model.embedding": "single"})
+    tree = freeze(esim, {"model.trees": "parse" if flags.parsed else "full"})
+    with started(Ours, esim, scratch) as first, started(Ours, tree, scratch) as second:
+        sides = {"ESIM": first, f"{tree.model.trees} trees": second}
+        for ask in sides.values():
+            ask("warm_up")
+        alternate("Training, pairs a second", sides, flags.rounds, "train", flags.steps)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("--train", help="a TSV of premise, hypothesis, label; default: generated")
+    add("--dev", help="likewise, to score")
+    add("--vectors", help="300 wide, in GloVe's text format; default: generated")
+    add("--parsed", help="pairs with binary parses, for the tree model")
+    add("--config", default="snli", help="--config.KEY=VALUE changes a setting")
+    add("--style", choices=["tuned", "port"], default="tuned")
+    add("--measure", nargs="+", choices=_MEASURES, default=_MEASURES)
+    add("--rounds", type=int, default=5)
+    add("--steps", type=int, default=50, help="training steps a round")
+    flags, overrides = parser.parse_known_args()
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        files = {
+            "data.train": flags.train or generated.write_pairs(scratch / "train.tsv", 200_000),
+            "data.dev": flags.dev or generated.write_pairs(scratch / "dev.tsv", 10_000, seed=1),
+            "vectors.path": flags.vectors or generated.write_vectors(scratch / "vectors.txt"),
+        }
+        config = freeze(load_config(flags.config), files | parse_overrides(overrides))
+        if set(flags.measure) - {"trees"}:
+            against_yardstick(config, flags, scratch)
+        if "trees" in flags.measure:
+            against_trees(config, flags, scratch)
+
+
+if __name__ == "__main__":
+    main()

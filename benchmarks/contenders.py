@@ -1,0 +1,175 @@
+"""The two sides of the comparison. Each lives in a process of its own, and answers by name."""
+
+import argparse
+import collections
+import itertools
+import os
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from esim_jax.config import Config, FileConfig
+from esim_jax.data.pairs import read_pairs
+from esim_jax.paths import locate
+from esim_jax.runtime import keep_freed_memory, prepare_process
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def _milliseconds_each(work: Callable[[Any], object], items: Sequence[Any]) -> float:
+    return 1000 * statistics.median(_seconds(lambda: work(item)) for item in items)  # noqa: B023
+
+
+class Contender:
+    def peak_gigabytes(self) -> float:
+        unit = 1 if sys.platform == "darwin" else 1024
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
+class Ours(Contender):
+    """The real trainer and predictor, with an empty compilation cache."""
+
+    def __init__(self, config: Config, scratch: Path) -> None:
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        os.environ |= {"ESIM_CACHE_DIR": str(folder / "cache"), "ORT_DISABLE_TELEMETRY": "1"}
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the yardstick shares the GPU
+        prepare_process()
+        import jax
+
+        from esim_jax.devices import make_mesh
+        from esim_jax.inference.predictor import Member, Model
+        from esim_jax.training.logs import Logs
+        from esim_jax.training.loop import Trainer
+        from esim_jax.training.preparation import load_data, new_model
+        from esim_jax.training.schedule import Standing
+        from esim_jax.training.step import initial_state
+
+        self._compiling: list[float] = []
+        jax.monitoring.register_event_duration_secs_listener(self._note_compilation)
+        self._config, self._mesh, data = config, make_mesh(), load_data(config)
+        self._description, self._params = new_model(config, data, None)
+        self._splits = data.splits(self._description)
+        state = initial_state(self._params)
+        self._trainer = Trainer(self._description, self._splits, self._mesh, state, Standing())
+        self._model = Model([Member(self._description, self._params)])
+        logs = Logs(locate(folder), 0)
+        self._steps: Iterator[bool] = itertools.chain.from_iterable(
+            self._trainer.logged_steps(logs) for _ in itertools.count()
+        )
+
+    def _note_compilation(self, event: str, duration_secs: float, **details: object) -> None:
+        # Only whole programs: the functions that are traced inside them report too.
+        if event.startswith("/jax/core/compile/") and any(
+            name in str(details.get("fun_name")) for name in ("_step", "initial_params")
+        ):
+            self._compiling.append(duration_secs)
+
+    def warm_up(self) -> dict[str, Any]:
+        """Compile all that a first epoch would, and describe its batches."""
+        import jax
+
+        batcher, shapes = self._splits["train"].batcher, collections.Counter[tuple[int, ...]]()
+        tokens = 0
+        for planned in batcher.plan(self._config.train.batch_size, self._config.seed, 0):
+            batch, _ = batcher.training_batch(planned, self._mesh.size)
+            tokens += int(batch.lengths.sum())
+            shapes[batch.packing.shape] += 1
+            if shapes[batch.packing.shape] == 1:
+                self._trainer.dispatch(self._trainer.inputs(planned))
+        self._trainer.collect_losses()
+        self._trainer.score_dev()
+        device = jax.devices()[0]
+        return {
+            "platform": device.platform,
+            "devices": f"{self._mesh.size} x {device.device_kind}, jax {jax.__version__}",
+            "shapes": len(shapes),
+            "padding": 1 - tokens / sum(np.prod(shape) * n for shape, n in shapes.items()),
+            "tokens_a_pair": tokens / len(batcher),
+            "compile_seconds": sum(self._compiling),
+        }
+
+    def train(self, steps: int) -> float:
+        def run() -> None:
+            collections.deque(itertools.islice(self._steps, steps), maxlen=0)
+            self._trainer.collect_losses()
+
+        return steps * self._config.train.batch_size / _seconds(run)
+
+    def score(self, path: Path) -> float:
+        start = time.perf_counter()
+        count = len(
+            self._model.predict(p[:2] for p in read_pairs(str(path), FileConfig()) if p.label)
+        )
+        return count / (time.perf_counter() - start)
+
+    def one_pair(self, path: Path, count: int) -> float:
+        """Milliseconds from raw text through ONNX Runtime."""
+        import onnxruntime
+
+        from esim_jax.inference.encoder import Encoder
+        from esim_jax.inference.onnx_graph import build_onnx
+
+        encoder = Encoder(self._description)
+        graph = build_onnx(self._params, self._description.vocabulary.frozen_size)
+        session = onnxruntime.InferenceSession(graph)
+        pairs = [p[:2] for p in read_pairs(str(path), FileConfig()) if p.label][:count]
+        return _milliseconds_each(lambda pair: session.run(None, encoder.encode([pair])), pairs)
+
+    def matrix_rate(self) -> float:
+        """The best FLOP/s of a large product, on all devices."""
+        import jax
+
+        size = 2048 if jax.default_backend() == "cpu" else 8192
+        x, product = (
+            jax.numpy.ones((size, size), self._config.train.dtype),
+            jax.jit(lambda x: x @ x),
+        )
+        seconds = min(_seconds(lambda: product(x).block_until_ready()) for _ in range(12))
+        return 2 * size**3 / seconds * self._mesh.size
+
+
+class Yardstick(Contender):
+    def __init__(self, config: Config, style: str, device: str) -> None:
+        if style == "tuned" and device == "cpu":
+            keep_freed_memory()  # it helps PyTorch too
+        import torch
+
+        from benchmarks import torch_esim
+
+        torch.set_flush_denormal(style == "tuned")
+        torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")  # as JAX does
+        self._precision = torch.autocast(device, torch.bfloat16, config.train.dtype == "bfloat16")
+        self._module, self._batch_size = torch_esim, config.train.batch_size
+        pairs = torch_esim.read_pairs(Path(config.data.train))
+        settings = {"vectors": Path(config.vectors.path), "embedding": config.model.embedding}
+        self._run = torch_esim.Run(
+            pairs, argparse.Namespace(seed=0, style=style, device=device, **settings)
+        )
+        self._pairs = self._run.encode(pairs)
+
+    def train(self, steps: int) -> float:
+        with self._precision:
+            return self._run.train(
+                self._pairs, self._batch_size, steps + self._module.WARM_UP_STEPS
+            )
+
+    def score(self, path: Path) -> float:
+        start = time.perf_counter()
+        pairs = self._run.encode(self._module.read_pairs(path))
+        self._run.score(pairs, 128 if self._run.tuned else 32)
+        return len(pairs) / (time.perf_counter() - start)
+
+    def one_pair(self, path: Path, count: int) -> float:
+        pairs = self._run.encode(self._module.read_pairs(path)[:count])
+        return _milliseconds_each(lambda pair: self._run.score([pair], 1), pairs)

@@ -1,0 +1,122 @@
+import os
+import shutil
+import socket
+
+import pytest
+from filelock import FileLock
+from hypothesis import settings
+
+from tests.helpers import TINY, Result, write_synthetic, write_vectors
+
+os.environ |= {"JAX_PLATFORMS": "cpu", "NO_GCE_CHECK": "true", "ORT_DISABLE_TELEMETRY": "1"}
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # the models are tiny; compile fast
+os.environ.pop("TFDS_DATA_DIR", None)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared(tmp_path_factory):
+    """A folder that all workers of this run share, which holds the cache."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+    os.environ["ESIM_CACHE_DIR"] = str(root / "cache")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = ""
+    from esim_jax.runtime import prepare_process
+
+    prepare_process()
+    return root
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    resolve = socket.getaddrinfo
+
+    def checked(host, *arguments, **options):
+        assert host in ("127.0.0.1", "localhost"), f"a test tried to reach {host}"
+        return resolve(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", checked)
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ESIM_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def esim(capsys):
+    """Runs the command line in this process."""
+    from esim_jax.cli.main import main
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        returned = main([str(argument) for argument in arguments])
+        result = Result(*capsys.readouterr())
+        assert returned == status, result.err
+        return result
+
+    return run
+
+
+def _once(shared, name, make):
+    with FileLock(shared / f"{name}.lock"):
+        if not (shared / f"{name}.done").exists():
+            shutil.rmtree(shared / name, ignore_errors=True)
+            make(shared / name)
+            (shared / f"{name}.done").touch()
+    return shared / name
+
+
+@pytest.fixture(scope="session")
+def files(shared):
+    """train.tsv (12 batches, the last one partial), dev.tsv (37 pairs) and vectors.txt."""
+
+    def make(folder):
+        folder.mkdir()
+        write_synthetic(folder / "train.tsv", "train", 93)
+        write_synthetic(folder / "dev.tsv", "dev", 37)
+        write_vectors(folder / "vectors.txt")
+
+    return _once(shared, "files", make)
+
+
+@pytest.fixture(scope="session")
+def tiny(files):
+    """The arguments that train a tiny dual-embedding model, less the workdir."""
+    data = [f"--config.data.{split}={files / split}.tsv" for split in ("train", "dev")]
+    return ["train", *TINY, *data, f"--config.vectors.path={files / 'vectors.txt'}"]
+
+
+def _trained(shared, name, *arguments):
+    from esim_jax.cli.main import main
+
+    def make(folder):
+        assert main([*arguments, "--workdir", str(folder)]) == 0
+
+    return _once(shared, name, make)
+
+
+@pytest.fixture(scope="session")
+def workdir(shared, tiny):
+    """A finished run. Copy it before changing it."""
+    return _trained(shared, "dual", *tiny)
+
+
+@pytest.fixture(scope="session")
+def paper_workdir(shared, tiny):
+    settings = ["--config.model.embedding=single", "--config.data.min_count=9"]
+    return _trained(shared, "single", *tiny, *settings, "--config.train.max_steps=1")
+
+
+@pytest.fixture(scope="session")
+def tree_workdir(shared, tiny):
+    settings = ["--config.model.embedding=single", "--config.model.trees=parse"]
+    return _trained(shared, "tree", *tiny, *settings, "--config.train.max_steps=1")
+
+
+@pytest.fixture
+def copy(workdir, tmp_path):
+    return shutil.copytree(workdir, tmp_path / "copy")

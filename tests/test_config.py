@@ -1,0 +1,56 @@
+import pytest
+
+import esim_jax
+from esim_jax.config import Config, flatten, freeze
+from tests.helpers import ROOT, run_python
+
+
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "configs").glob("*.py")), ids=lambda path: path.stem
+)
+def test_a_shipped_config_loads_by_name_or_path(path):
+    assert freeze(esim_jax.load_config(path)) == freeze(esim_jax.load_config(path.stem)) != Config()
+
+
+def test_every_key_is_documented():
+    page = (ROOT / "docs" / "configuration.md").read_text()
+    assert [key for key in flatten(Config()) if f"`{key}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("argument", "cause"),
+    [
+        ("--config.train.epoch=3", "did you mean train.epochs?"),
+        ("--config.model.dropout=1", "below 1"),
+        ("--config.train.learning_rate=nan", "at least"),
+        ("--config.train.batch_size=2.5", "whole number"),
+        ("--config.model.embedding=triple", "choose from dual, single"),
+        ("--config.seed", "needs a value"),
+        ("--config.data.train=absent.tsv", "absent.tsv: no such file"),
+        ("--config.vectors.path=absent.txt", "absent.txt: no such file"),
+        ("--config=absent", "one of custom, demo"),
+        ("--config=custom", "data.train=FILE"),
+        ("--epochs=3", "unknown argument"),
+        ("--num-processes=2", "--coordinator"),
+    ],
+)
+def test_bad_settings_get_one_line_and_leave_no_workdir(esim, tmp_path, argument, cause):
+    result = esim("train", "--workdir", tmp_path / "run", "--config=demo", argument, status=2)
+    assert cause in result.err
+    assert len(result.err.splitlines()) == 1
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_mistyped_key_in_a_config_file(esim, tmp_path):
+    body = "c = esim_jax.default_config(); c.train.epoch = 3; return c"
+    (tmp_path / "mine.py").write_text(f"import esim_jax\ndef get_config(): {body}\n")
+    assert "epoch" in esim("train", "--config", tmp_path / "mine.py", status=2).err
+
+
+def test_importing_the_package_or_the_command_line_loads_no_framework():
+    code = "import sys, esim_jax.cli.main; print({'jax', 'tensorflow_datasets'} & set(sys.modules))"
+    assert run_python(code) == "set()\n"
+
+
+def test_the_public_names_exist():
+    assert [getattr(esim_jax, name).__name__ for name in esim_jax.__all__] == esim_jax.__all__

@@ -1,0 +1,51 @@
+import pytest
+
+from esim_jax.data.labels import NLI_LABELS, choose_labels, match_labels
+from esim_jax.errors import EsimError
+
+
+@pytest.mark.parametrize(
+    ("found", "labels"),
+    [
+        ("1 0", "0 1"),
+        ("1 -1", "-1 1"),
+        ("2 1", "1 2"),
+        ("yes no", "no yes"),
+        ("10 2 3 4 5", "2 3 4 5 10"),
+        ("-1 0 1", "-1 0 1"),
+        ("-1 0 1 2", "0 1 2"),
+        ("contradiction neutral entailment", "entailment neutral contradiction"),
+    ],
+)
+def test_the_label_set_comes_from_the_data(found, labels):
+    assert choose_labels("f", dict.fromkeys(["", *found.split()], 5)) == tuple(labels.split())
+
+
+@pytest.mark.parametrize(
+    ("counts", "cause"),
+    [
+        ({"a": 9, "": 2}, "every row has"),
+        ({"": 3}, "no row has"),
+        ({"3.5": 9, "4": 9}, "fractional"),
+        (dict.fromkeys("abcdefgh", 1), "new value"),
+    ],
+)
+def test_what_is_not_a_label_column(counts, cause):
+    with pytest.raises(EsimError, match=f"not a label column.*{cause}"):
+        choose_labels("f", counts)
+
+
+def test_numbers_are_taken_in_snlis_order_and_logged(caplog):
+    with caplog.at_level("INFO", "esim_jax"):
+        assert match_labels("f", ["2", "-1", "0", "", "1"], NLI_LABELS) == [2, -1, 0, -1, 1]
+    assert "taking 0, 1, 2 as entailment, neutral, contradiction" in caplog.text
+    assert match_labels("f", ["c", "e"], NLI_LABELS) == [2, 0]
+
+
+@pytest.mark.parametrize(
+    ("found", "known"),
+    [(["0", "1"], NLI_LABELS), (["1", "2", "3"], NLI_LABELS), (["-1", "1"], ["0", "1"])],
+)
+def test_other_labels_need_a_map(found, known):
+    with pytest.raises(EsimError, match=f"'{found[0]}'.*model has.*'{known[0]}'.*--map-labels"):
+        match_labels("f", found, known)

@@ -1,0 +1,299 @@
+import bz2
+import csv
+import gzip
+import io
+import json
+import logging
+import zipfile
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from esim_jax.config import FileConfig
+from esim_jax.data.pairs import read_pairs
+from esim_jax.errors import EsimError
+
+ROWS = [
+    ("A dog runs, and barks.", "An animal moves.", "entailment"),
+    ("Two cafés are open.", "They sell tea.", "neutral"),
+    ("A boy is asleep.", "A boy is awake.", "contradiction"),
+]
+HEADER = ("premise", "hypothesis", "label")
+RECORDS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+
+
+def tsv(*rows):
+    return "".join("\t".join(map(str, row)) + "\n" for row in rows)
+
+
+def spreadsheet(*rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def json_lines(records):
+    return "\n".join(map(json.dumps, records))
+
+
+def zipped(members):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def parquet():
+    data = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(RECORDS), data)
+    return data.getvalue()
+
+
+CLEAN = tsv(HEADER, *ROWS)
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("readers") / "pairs.csv"  # the extension must not matter
+
+    def read(content, labelled=True, **options):
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return [
+            pair[:3] for pair in read_pairs(str(path), FileConfig(**options), labelled=labelled)
+        ]
+
+    return read
+
+
+LAYOUTS = {
+    "snli txt": "gold_label sentence1_binary_parse sentence1_parse sentence1 sentence2 label1",
+    "sick": "pair_ID sentence_A sentence_B relatedness_score entailment_judgment",
+    "ocnli": "level sentence1 sentence2 label label0 genre id",
+    "quora": "id qid1 qid2 question1 question2 is_duplicate",
+    "mrpc": "Quality #1_ID #2_ID #1_String #2_String",
+    "qnli": "index question sentence label",
+    "anli": "uid context hypothesis label model_label reason",
+    "wanli": "id premise hypothesis gold genre pairID",
+}
+ROLES = [
+    {"sentence1", "sentence_A", "question1", "#1_String", "question", "context", "premise"},
+    {"sentence2", "sentence_B", "question2", "#2_String", "sentence", "hypothesis"},
+    {"gold_label", "entailment_judgment", "label", "is_duplicate", "Quality", "gold"},
+]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_public_layouts_need_no_options(read, layout):
+    names = LAYOUTS[layout].split()
+    records = [
+        {
+            n: next((v for v, role in zip(row, ROLES, strict=True) if n in role), "x y")
+            for n in names
+        }
+        for row in ROWS
+    ]
+    assert read(tsv(names, *(record.values() for record in records))) == ROWS
+    assert read(json_lines(records)) == ROWS
+
+
+@pytest.mark.parametrize("headings", [1, 5])
+def test_glue_rows_vary_in_width_and_end_with_the_gold_label(read, headings):
+    header = [
+        "index",
+        "sentence1",
+        "sentence2",
+        *(f"label{i + 1}" for i in range(headings)),
+        "gold_label",
+    ]
+    rows = [[0, p, h, *["other"] * n, y] for (p, h, y), n in zip(ROWS, (1, 5, 4), strict=True)]
+    assert read(tsv(header, *rows)) == ROWS
+
+
+SAVED = {
+    "csv": spreadsheet(HEADER, *ROWS),
+    "all quoted": spreadsheet(HEADER, *ROWS, quoting=csv.QUOTE_ALL),
+    "quoted tsv": spreadsheet(HEADER, *ROWS, quoting=csv.QUOTE_ALL, delimiter="\t"),
+    "semicolons": spreadsheet(HEADER, *ROWS, delimiter=";"),
+    "title": spreadsheet(["My pairs", "", ""], [], HEADER, *ROWS),
+    "empty rows": spreadsheet(HEADER, ["", "", ""], ROWS[0], [], *ROWS[1:], ["", "", ""]),
+    "loud header": tsv([" Premise", "HYPOTHESIS ", "Label"], *ROWS),
+    "concatenated": tsv(HEADER, ROWS[0], HEADER, *ROWS[1:]),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "no final newline": CLEAN.rstrip(),
+    "json lines": json_lines(RECORDS),
+    "json array": json.dumps(RECORDS),
+    "indented json array": json.dumps(RECORDS, indent=2),
+    "parquet": parquet(),
+    "zip": zipped({"data/pairs.tsv": CLEAN, "__MACOSX/._pairs.tsv": "x", "README.txt": "x"}),
+    "no header": tsv(*ROWS),
+    "no header, csv": spreadsheet(*ROWS),
+    "label first, id last": tsv(*((y, p, h, 100 + i) for i, (p, h, y) in enumerate(ROWS))),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_every_saved_form_gives_the_same_pairs(read, form):
+    assert read(SAVED[form]) == ROWS
+
+
+@pytest.mark.parametrize("prefix", [[], ["id"]])
+def test_unlabelled_files_serve_prediction_only(read, prefix):
+    content = tsv(*([f"{x}-{i}" for x in prefix] + [p, h] for i, (p, h, _) in enumerate(ROWS)))
+    assert read(content, labelled=False) == [(p, h, "") for p, h, _ in ROWS]
+    with pytest.raises(EsimError, match="no label column"):
+        read(content)
+
+
+def test_headerless_chinese_with_chinese_labels(read):
+    rows = [(f"他有{i}本书", f"他没有{i}本书", "是否"[i % 2]) for i in range(12)]
+    assert read(tsv(*rows)) == rows
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"columns": "left,right,verdict"},
+        {"columns": "label=Verdict, hypothesis=right, premise=left"},
+        {"columns": "3,2,1", "header": "yes"},
+    ],
+)
+def test_other_columns_by_name_or_position(read, options):
+    content = tsv(["verdict", "right", "left"], *(row[::-1] for row in ROWS))
+    assert read(content, **options) == ROWS
+    with pytest.raises(EsimError, match=r"'verdict', 'right', 'left'.*data\.columns"):
+        read(content)
+
+
+def test_quotes_that_are_text_merge_no_rows(read):
+    rows = [('"Hello there', "b c", "x"), ('a "big" dog', '"All of it"', "y"), ("d e", 'f g"', "x")]
+    assert read(tsv(HEADER, *rows)) == rows
+
+
+def test_two_stray_quotes_that_would_merge_rows_are_refused(read):
+    rows = [('"Hello there', "b c", "x"), ('he is 6"', "d e", "y")]
+    with pytest.raises(EsimError, match=r"line 2.*data\.quoting"):
+        read(tsv(HEADER, *rows))
+    assert read(tsv(HEADER, *rows), quoting="none") == rows
+
+
+def test_a_late_stray_quote_decides_for_the_whole_file(read):
+    rows = [('"a b"', "c d", "x")] * 500 + [('e "f', "g h", "y")]
+    assert read(tsv(HEADER, *rows)) == rows
+
+
+@pytest.mark.parametrize(("encoding", "word"), [("gbk", "北京"), ("cp1252", "café")])
+def test_other_encodings_need_the_option(read, encoding, word):
+    content = tsv(HEADER, ("a b", "c d", "x"), (word, "e f", "y")).encode(encoding)
+    assert read(content, encoding=encoding)[1][0] == word
+    with pytest.raises(EsimError, match=r"line 3.*data\.encoding"):
+        read(content)
+
+
+def test_missing_value_words_are_text(read):
+    rows = [("N/A", "null", "x"), ("nan", "123", "y"), ("", "None", "x")]
+    assert read(spreadsheet(HEADER, *rows)) == rows
+    assert read('{"premise": 123, "hypothesis": "null", "label": 1.0}') == [("123", "null", "1")]
+
+
+def test_label_spellings_and_absent_labels(read):
+    written = ["Entailment", "ENTAILMENT", " entailment", "1", "1.0", "-", "", "skip", "e"]
+    content = tsv(HEADER, *(("a b", "c d", label) for label in written))
+    pairs = read(content, ignore_labels="Skip", map_labels="e=entailment")
+    assert [y for *_, y in pairs] == ["entailment"] * 3 + ["1", "1", "", "", "", "entailment"]
+
+
+def test_a_json_array_on_one_line_may_pass_the_line_limit(read):
+    assert read(json.dumps(RECORDS * 5000)) == ROWS * 5000
+
+
+def test_the_layout_is_logged(read, caplog):
+    with caplog.at_level(logging.INFO, "esim_jax"):
+        read(SAVED["semicolons"])
+    assert "semicolon-separated, header on line 1, quoting csv; premise=premise" in caplog.text
+
+
+REFUSED = {
+    "empty": (b"", "is empty"),
+    "only a header": (tsv(HEADER), "is empty"),
+    "binary": (bytes(range(256)) * 9, "not a text file"),
+    "huge line": (CLEAN + "a" * 5_000_000, "line 5: a row is longer"),
+    "huge object": ('[{"premise": "' + "a" * 5_000_000, "line 1: a row is longer"),
+    "deep json": ('{"premise": ' + "[" * 50_000, "nested deeper"),
+    "json past the limit": ('{"a": ' + "[" * 150 + "]" * 150 + "}", "nested deeper"),
+    "deep array": ("[" * 50_000, "not valid JSON"),
+    "cut json": (json_lines(RECORDS)[:-9], "line 3: not valid JSON"),
+    "cut array": (json.dumps(RECORDS)[:-1], "not closed"),
+    "absent key": (json_lines([RECORDS[0], {"premise": "a"}]), "line 2: there is no 'hypothesis'"),
+    "list for text": ('{"premise": ["a"], "hypothesis": "b", "label": 1}', "must be text"),
+    "unquoted comma": ("premise,hypothesis,label\na, b,c,x\n", "line 2: 4 fields where 3"),
+    "broken line": (CLEAN + "a b\tc\nd\tx\n", "line 5: 2 fields where 3"),
+    "open quote": ('premise,hypothesis,label\n"a,b,x\nc,d,y\n', "line 2.*data.quoting"),
+    "two separators": ("a b,c d;e f\n" * 3, "data.separator"),
+    "two label columns": (tsv(*[(*row, 1) for row in ROWS]), "could each be the label"),
+    "repeated name": (tsv([*HEADER, "label"], [*ROWS[0], "x"]), "2 columns are called"),
+    "cut gzip": (gzip.compress(CLEAN.encode())[:-20], "damaged or cut off"),
+    "cut parquet": (parquet()[:-20], "not whole Parquet"),
+    "two members": (zipped({"a.tsv": CLEAN, "b.tsv": CLEAN}), "2 data files"),
+    "xlsx": (zipped({"[Content_Types].xml": ""}), "save it as CSV"),
+}
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_refusals_name_the_file_and_the_cause(read, case):
+    content, cause = REFUSED[case]
+    with pytest.raises(EsimError, match=rf"pairs\.csv.*{cause}"):
+        read(content)
+
+
+sentence = st.text(st.sampled_from("ab ,;|\"'\t\n\\我é{["), max_size=12).map(
+    lambda text: "w" + text
+)
+tables = st.lists(st.tuples(sentence, sentence, st.sampled_from("xy")), min_size=1, max_size=6)
+
+
+@given(tables, st.sampled_from(",;\t"), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_any_spreadsheet_reads_back_or_asks_about_quoting(read, rows, separator, encoding):
+    content = spreadsheet(HEADER, *rows, delimiter=separator).encode(encoding)
+    try:
+        found = read(content)
+    except EsimError as error:
+        assert separator == "\t"
+        assert "data.quoting" in str(error)
+        found = read(content, quoting="csv")
+    assert found == rows
+
+
+@given(tables, st.sampled_from([json_lines, json.dumps]))
+def test_any_json_reads_back(read, rows, dump):
+    assert read(dump([dict(zip(HEADER, row, strict=True)) for row in rows])) == rows
+
+
+@given(
+    st.lists(st.tuples(*[st.text(st.sampled_from('a ",'), max_size=5)] * 2), min_size=1, max_size=6)
+)
+def test_an_unquoted_tsv_never_loses_a_row(read, texts):
+    try:
+        assert len(read(tsv(HEADER, *((*row, "x") for row in texts)))) == len(texts)
+    except EsimError as error:
+        assert "data.quoting" in str(error)
+
+
+@given(st.sampled_from(sorted(SAVED)), st.integers(0, 9999), st.binary(max_size=6), st.booleans())
+def test_damaged_files_give_rows_or_a_clear_error(read, form, at, junk, cut):
+    data = SAVED[form] if isinstance(SAVED[form], bytes) else SAVED[form].encode()
+    at %= len(data)
+    try:
+        rows = read(data[:at] + junk + (b"" if cut else data[at + len(junk) :]))
+    except EsimError as error:
+        assert "pairs.csv" in str(error)
+    else:
+        assert 1 <= len(rows) <= len(ROWS) + 1

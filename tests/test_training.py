@@ -1,0 +1,240 @@
+import json
+import struct
+
+import jax
+import numpy as np
+import optax
+import pytest
+from jax.sharding import AbstractMesh, NamedSharding
+from tensorboardX.proto.event_pb2 import Event
+
+import esim_jax
+from esim_jax import devices
+from esim_jax.cli.train import parse_overrides
+from esim_jax.config import TrainConfig, freeze
+from esim_jax.errors import EsimError
+from esim_jax.inference.scoring import scoring_step
+from esim_jax.model.network import build_network
+from esim_jax.storage.saved import read_model
+from esim_jax.training.loop import Trainer
+from esim_jax.training.preparation import load_data, new_model
+from esim_jax.training.schedule import Standing
+from esim_jax.training.step import Targets, initial_state, training_step
+from tests.helpers import PAIRS, ROOT, final_state, metrics, probabilities
+
+
+@pytest.fixture(scope="module")
+def start(tiny):
+    config = freeze(esim_jax.load_config("demo"), parse_overrides(tiny[2:]))
+    data = load_data(config)
+    description, params = new_model(config, data, None)
+    return description, params, data.splits(description)
+
+
+def test_the_demo_is_learnt_through_the_python_interface(tmp_path):
+    config = esim_jax.load_config("demo")
+    config.train.epochs = 1
+    esim_jax.train(config, tmp_path)
+    assert metrics(tmp_path)[-1]["dev_accuracy"] > 0.9
+    pair = "A calm girl in red is singing.", "The girl is in blue."
+    assert esim_jax.load(tmp_path).predict([pair])[0].prediction == "contradiction"
+
+
+def test_the_workdir_has_logs_a_config_and_a_curve(workdir):
+    records = metrics(workdir)
+    assert [record["step"] for record in records] == list(range(1, 25))
+    assert [(r["step"], r["dev_examples"]) for r in records if "dev_accuracy" in r] == [
+        (12, 37),
+        (24, 37),
+    ]
+    assert json.loads((workdir / "config.json").read_text())["model"]["embedding_size"] == 6
+    assert (workdir / "learning_curve.png").read_bytes().startswith(b"\x89PNG")
+    (events,) = (workdir / "tensorboard").glob("*tfevents*")
+    data, losses = events.read_bytes(), []
+    while data:
+        (size,) = struct.unpack("<Q", data[:8])
+        values = Event.FromString(data[12 : 12 + size]).summary.value
+        losses += [value.simple_value for value in values if value.tag == "loss"]
+        data = data[16 + size :]
+    assert losses == pytest.approx([record["loss"] for record in records])
+
+
+def test_steps_are_optax_adam_with_clipping_on_the_mean_loss(start):
+    description, params, splits = start
+    network = build_network(description.config.model, len(description.vocabulary), 3)
+    batch, pairs = splits["train"].batcher.training_batch(np.array([0, 1, 2, -1]), 1)
+    lexicon, labels = splits["train"].lexicon, splits["train"].labels[pairs]
+    targets = Targets(labels, np.float32([[1, 1, 1, 0]]) / 3)
+    step = jax.jit(training_step(network, devices.make_mesh(), 0.01))
+    adam = optax.chain(optax.clip_by_global_norm(0.01), optax.adam(0.01))
+
+    @jax.jit
+    def plain(params, moments, index):
+        def loss(params):
+            key = jax.random.fold_in(jax.random.key(np.uint32(7)), index)
+            inputs = jax.tree.map(lambda x: x[0], batch), lexicon
+            output = network.apply(
+                {"params": params}, *inputs, train=True, rngs={"dropout": key}, method="_forward"
+            )
+            return optax.softmax_cross_entropy_with_integer_labels(output.logits, labels[0])[
+                :3
+            ].mean()
+
+        updates, moments = adam.update(jax.grad(loss)(params), moments)
+        return optax.apply_updates(params, updates), moments
+
+    state, moments = initial_state(params), adam.init(params)
+    for index in range(3):
+        state, _ = step(
+            jax.device_get(state), lexicon, np.uint32(7), np.float32(0.01), batch, targets
+        )
+        params, moments = plain(params, moments, index)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), state.params, params)
+
+
+def test_the_frozen_table_does_not_train_and_is_in_no_checkpoint(start, workdir):
+    (before, first, _), (after, last) = start, read_model(workdir)
+    rows = np.arange(len(before.vocabulary.frozen))
+    np.testing.assert_array_equal(
+        after.vocabulary.frozen.frozen(rows), before.vocabulary.frozen.frozen(rows)
+    )
+    assert (last["embedding"] != first["embedding"]).any()
+    assert len(rows) != len(last["embedding"])
+    assert all(len(rows) not in np.shape(x) for x in jax.tree.leaves(final_state(workdir)[0]))
+
+
+def test_a_word_found_only_in_the_vector_file_keeps_its_meaning(workdir, paper_workdir):
+    pairs = [
+        (f"A {word} is running.", "The man is calm.") for word in ("zebra", "okapi", "qqq", "zzz")
+    ]
+    zebra, okapi, unknown, other = probabilities(esim_jax.load(workdir).predict(pairs))
+    np.testing.assert_allclose(unknown, other, atol=1e-6)
+    assert min(abs(zebra - okapi).max(), abs(zebra - unknown).max()) > 1e-4
+    assert np.ptp(probabilities(esim_jax.load(paper_workdir).predict(pairs)), axis=0).max() < 1e-6
+
+
+def test_the_rate_halves_on_a_plateau_until_patience_ends():
+    config, standing, rates = TrainConfig(learning_rate=8, patience=2), Standing(), []
+    for score in 0.5, 0.5, 0.6, 0.4, 0.6:
+        assert standing.why_finished(config) is None
+        standing.step += 10
+        standing.end_epoch(score)
+        rates.append(standing.rate(config))
+    assert (rates, standing.best_step) == ([8, 4, 4, 2, 1], 30)
+    assert "not improved" in standing.why_finished(config)
+    warm = TrainConfig(learning_rate=8, warmup_steps=4)
+    assert [Standing(step=step).rate(warm) for step in range(5)] == [2, 4, 6, 8, 8]
+
+
+@pytest.mark.parametrize(("criterion", "best"), [("accuracy", 12), ("macro_f1", 24)])
+def test_the_best_checkpoint_is_kept_and_used(esim, tiny, tmp_path, monkeypatch, criterion, best):
+    scores, weights = iter([(0.9, 0.1), (0.8, 0.7), (0.1, 0.1), (0.1, 0.1)]), {}
+
+    def scripted(trainer):
+        weights[trainer.standing.step] = np.array(trainer._state.params["embedding"])
+        return dict(zip(("dev_accuracy", "dev_macro_f1"), next(scores), strict=True))
+
+    monkeypatch.setattr(Trainer, "score_dev", scripted)
+    for epochs in 3, 4:  # the best must survive a reopening too
+        settings = f"--config.train.epochs={epochs}", f"--config.train.select_by={criterion}"
+        esim(*tiny, "--workdir", tmp_path, *settings)
+    assert {int(path.name) for path in (tmp_path / "checkpoints").iterdir()} == {best, 36, 48}
+    np.testing.assert_array_equal(read_model(tmp_path)[1]["embedding"], weights[best])
+
+
+def test_fine_tuning_keeps_what_was_learnt_and_adds_words_and_labels(esim, workdir, tmp_path):
+    rows = [
+        f"A quokka {i} hops.\tThe man is calm.\t{('neutral', 'odd')[i % 2]}\n" for i in range(20)
+    ]
+    (tmp_path / "new.tsv").write_text("premise\thypothesis\tlabel\n" + "".join(rows))
+    command = ["train", "--config=custom", "--workdir", tmp_path / "run"]
+    command += [
+        f"--config.data.train={tmp_path / 'new.tsv'}",
+        f"--config.train.init_from={workdir}",
+    ]
+    command += ["--config.train.learning_rate=1e-9", "--config.train.epochs=1"]
+    esim(*command)
+    (old, before), (new, after) = read_model(workdir), read_model(tmp_path / "run")
+    assert new.labels == ("neutral", "odd")
+    assert new.vocabulary.words == [*old.vocabulary.words, "quokka", "hops"]
+    assert new.vocabulary.frozen.index == old.vocabulary.frozen.index
+    np.testing.assert_allclose(after["embedding"][:-2], before["embedding"], atol=1e-6)
+    np.testing.assert_allclose(after["enhance"]["kernel"], before["enhance"]["kernel"], atol=1e-6)
+    np.testing.assert_allclose(
+        after["output"]["kernel"][:, 0], before["output"]["kernel"][:, 1], atol=1e-6
+    )
+    assert "finished" in esim(*command).err
+
+
+def test_odd_sentences_train_without_vectors_and_the_profiler_writes_a_trace(esim, tiny, tmp_path):
+    odd = ["", "?!", "🙂", "他在跑步"] * 24
+    rows = [f"{text}\t{odd[i - 1]}\t{i % 2}\n" for i, text in enumerate(odd)]
+    (tmp_path / "odd.tsv").write_text("premise\thypothesis\tlabel\n" + "".join(rows))
+    data = [f"--config.data.{split}={tmp_path / 'odd.tsv'}" for split in ("train", "dev")]
+    settings = "--config.vectors.path=", "--config.train.profile_steps=2"
+    esim(*tiny, *data, *settings, "--workdir", tmp_path / "run")
+    assert metrics(tmp_path / "run")[-1]["loss"] < metrics(tmp_path / "run")[0]["loss"]
+    assert list((tmp_path / "run" / "tensorboard").rglob("*.xplane.pb"))
+    assert "ROC AUC" in esim("eval", "--model", tmp_path / "run").out
+    assert (
+        "agree on labels"
+        in esim(
+            "predict",
+            "--model",
+            tmp_path / "run",
+            "--model",
+            ROOT / "tests/formats/v1/model",
+            *PAIRS[0],
+            status=2,
+        ).err
+    )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(("platform", "count"), [("tpu", 8), ("cuda", 1)])
+def test_the_steps_lower_for_accelerators_without_host_callbacks(start, platform, count, dtype):
+    description, params, splits = start
+    network = build_network(description.config.model, len(description.vocabulary), 3, dtype)
+    mesh, train = AbstractMesh((count,), (devices.AXIS,)), splits["train"]
+
+    def abstract(spec, *trees):
+        sharding = NamedSharding(mesh, spec)
+        return jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), trees
+        )
+
+    batch, pairs = train.batcher.training_batch(np.arange(16), count)
+    whole = abstract(
+        devices.WHOLE, initial_state(params), train.lexicon, np.uint32(0), np.float32(1)
+    )
+    sharded = abstract(devices.SHARDED, batch, Targets(train.labels[pairs], pairs.astype("f")))
+    scored = abstract(
+        devices.SHARDED, *next(train.batcher.scoring_batches(train.lexicon, count))[:2]
+    )
+    for step, inputs in [
+        (training_step(network, mesh, 10), (*whole, *sharded)),
+        (scoring_step(network, mesh), (whole[0].params, *scored)),
+    ]:
+        exported = jax.export.export(jax.jit(step), platforms=[platform])(*inputs)
+        assert exported.nr_devices == count
+        assert "callback" not in exported.mlir_module()
+        assert ("bf16" in exported.mlir_module()) == (dtype == "bfloat16")
+
+
+def test_a_batch_that_the_devices_cannot_share_names_sizes_that_work():
+    with pytest.raises(EsimError, match="use 24 or 32"):
+        devices.check_batch_size(30, 8)
+
+
+@pytest.mark.parametrize(
+    ("environment", "expected"),
+    [
+        ({}, False),
+        ({"SLURM_JOB_ID": "1", "SLURM_NTASKS": "4"}, False),
+        ({"SLURM_STEP_NUM_TASKS": "4"}, True),
+        ({"TPU_WORKER_HOSTNAMES": "localhost"}, False),
+        ({"TPU_WORKER_HOSTNAMES": "w0,w1"}, True),
+    ],
+)
+def test_only_a_cluster_looks_for_other_hosts(environment, expected):
+    assert devices.in_cluster(environment) == expected
