@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from etils import epath
+from etils.epath import backend
 
 from esim_jax.errors import EsimError, brief
 
@@ -20,6 +22,18 @@ def is_remote(path: PathLike) -> bool:
 def locate(path: PathLike) -> epath.Path:
     """An absolute path, as Orbax needs and as stays valid from another folder."""
     return epath.Path(path if is_remote(path) else Path(path).expanduser().absolute())
+
+
+def _filesystem(path: PathLike) -> Any:
+    """The fsspec filesystem that epath uses for a bucket, and so the one with its listing cache."""
+    return backend.fsspec_backend.fs(path)
+
+
+def list_folder(folder: epath.Path) -> list[epath.Path]:
+    """What a folder holds now, whoever wrote it. A missing folder holds nothing."""
+    if is_remote(folder):
+        _filesystem(folder).invalidate_cache()
+    return list(folder.iterdir()) if folder.exists() else []
 
 
 @contextlib.contextmanager
@@ -39,8 +53,11 @@ def writing(path: PathLike) -> Iterator[IO[bytes]]:
     """Write atomically. A bucket has no rename, but shows an object only once it is complete."""
     try:
         if is_remote(path):
-            with locate(path).open("wb") as stream:
+            # Closing an upload commits it, even on an error, so the content is gathered first.
+            with tempfile.NamedTemporaryFile() as stream:
                 yield stream
+                stream.flush()
+                _filesystem(path).put_file(stream.name, os.fspath(path))
             return
         target = Path(locate(path)).resolve()
         if target.exists() and not target.is_file():  # a device or a pipe must not be replaced

@@ -185,6 +185,11 @@ def test_two_stray_quotes_that_would_merge_rows_are_refused(read):
     assert read(tsv(HEADER, *rows), quoting="none") == rows
 
 
+def test_a_quote_that_is_never_closed_in_a_large_file(read):
+    rows = [('"a b', "c d", "x")] + [("e f " * 20, "g h", "y")] * 20_000
+    assert read(tsv(HEADER, *rows)) == rows
+
+
 def test_a_late_stray_quote_decides_for_the_whole_file(read):
     rows = [('"a b"', "c d", "x")] * 500 + [('e "f', "g h", "y")]
     assert read(tsv(HEADER, *rows)) == rows
@@ -205,7 +210,7 @@ def test_missing_value_words_are_text(read):
 
 
 def test_label_spellings_and_absent_labels(read):
-    written = ["Entailment", "ENTAILMENT", " entailment", "1", "1.0", "-", "", "skip", "e"]
+    written = ["Entailment", "ENTAILMENT", " entailment", "1e0", "1.0", "-", "", "skip", "e"]
     content = tsv(HEADER, *(("a b", "c d", label) for label in written))
     pairs = read(content, ignore_labels="Skip", map_labels="e=entailment")
     assert [y for *_, y in pairs] == ["entailment"] * 3 + ["1", "1", "", "", "", "entailment"]
@@ -237,6 +242,7 @@ REFUSED = {
     "unquoted comma": ("premise,hypothesis,label\na, b,c,x\n", "line 2: 4 fields where 3"),
     "broken line": (CLEAN + "a b\tc\nd\tx\n", "line 5: 2 fields where 3"),
     "open quote": ('premise,hypothesis,label\n"a,b,x\nc,d,y\n', "line 2.*data.quoting"),
+    "title, no header": (tsv(["Report"], *ROWS), "looks like a title"),
     "two separators": ("a b,c d;e f\n" * 3, "data.separator"),
     "two label columns": (tsv(*[(*row, 1) for row in ROWS]), "could each be the label"),
     "repeated name": (tsv([*HEADER, "label"], [*ROWS[0], "x"]), "2 columns are called"),

@@ -1,4 +1,5 @@
 import json
+import re
 import struct
 
 import jax
@@ -217,7 +218,7 @@ def test_the_steps_lower_for_accelerators_without_host_callbacks(start, platform
     ]:
         exported = jax.export.export(jax.jit(step), platforms=[platform])(*inputs)
         assert exported.nr_devices == count
-        assert "callback" not in exported.mlir_module()
+        assert not re.search(r"custom_call @\S*callback|is_host_transfer", exported.mlir_module())
         assert ("bf16" in exported.mlir_module()) == (dtype == "bfloat16")
 
 

@@ -1,16 +1,18 @@
 """`esim`: parse the flags, run one command, and turn its failures into exit codes."""
 
 import argparse
+import io
 import logging
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tqdm import tqdm
 
 from esim_jax.cli import evaluate, explain, export, predict, train
+from esim_jax.cli.report import printable
 from esim_jax.errors import EsimError, brief
 
 _COMMANDS = {
@@ -38,7 +40,13 @@ class _LogLines(logging.Handler):
         line = ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
         if line not in self._said or record.name.endswith("progress"):
             self._said.add(line)
-            tqdm.write(line, file=sys.stderr)
+            tqdm.write(printable(line), file=sys.stderr)
+
+
+def _ignore_late_callbacks(failure: Any) -> None:
+    """When a checkpoint fails to read or write, each of its other arrays then prints this."""
+    if str(failure.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(failure)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -54,6 +62,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.handlers, logger.propagate = [_LogLines()], False
     logger.setLevel(logging.INFO)
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the tracebacks that it raises
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label that the locale cannot show
+    sys.unraisablehook = _ignore_late_callbacks
     try:
         flags, rest = parser.parse_known_args(arguments)
         flags.overrides = rest

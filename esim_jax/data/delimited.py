@@ -18,8 +18,8 @@ SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
 QUOTING_OPTION = "data.quoting (--quoting)"
 
 _TRIAL_CHARACTERS = 100_000
-_QUOTED_TSV_ROW = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t\n]*+)(?:\t|\n?\Z))++')
-_UNFINISHED_TSV_ROW = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t\n]*+)\t)*+"(?:[^"]|"")*+')
+_QUOTED_TSV_ROW = re.compile(r'(?:(?:"(?:[^"]++|"")*+"|[^"\t\n]*+)(?:\t|\n?\Z))++')
+_UNFINISHED_TSV_ROW = re.compile(r'(?:(?:"(?:[^"]++|"")*+"|[^"\t\n]*+)\t)*+"(?:[^"]++|"")*+')
 
 
 def split_rows(name: str, lines: Iterator[Line], separator: str, quoting: str) -> Iterator[Row]:
@@ -98,26 +98,25 @@ def _tab_separated(name: str, lines: Iterator[Line]) -> Iterator[Row]:
 
 def _is_quoted(name: str, lines: Iterator[Line]) -> bool:
     """Whether every row is well formed as quoted TSV. It reads no further than the first fault."""
-    row, doubtful = "", 0
+    row: list[str] = []  # the lines of a row whose quoted field is still open
+    size = doubtful = 0
     for number, line in lines:
-        row += line
-        if row.count('"') % 2:
-            if len(row) > MAX_LINE_BYTES or not _UNFINISHED_TSV_ROW.fullmatch(row):
-                return False
+        if not row:
+            start, size = number, 0
+        # A line that goes on with an open field reads like one that opens it.
+        text = '"' + line if row else line
+        row.append(line)
+        size += len(line)
+        if size <= MAX_LINE_BYTES and _UNFINISHED_TSV_ROW.fullmatch(text):
             continue
-        if not _QUOTED_TSV_ROW.fullmatch(row):
+        if not _QUOTED_TSV_ROW.fullmatch(text):
             return False
-        parts = row.removesuffix("\n").split("\n")
-        if len(parts) > 1 and not doubtful and row.count("\t") > _tabs_between_fields(row):
-            doubtful = number - len(parts) + 1  # two stray quotes would look just like this
-        row = ""
+        if len(row) > 1 and any("\t" in inside for inside in "".join(row).split('"')[1::2]):
+            doubtful = doubtful or start  # two stray quotes would look just like this
+        row = []
     if doubtful and not row:
         raise EsimError(
             f"{name}, line {doubtful}: either a quoted field holds tabs and line breaks, or the "
             f"quotes are plain text; set {QUOTING_OPTION} to csv or none"
         )
     return not row
-
-
-def _tabs_between_fields(row: str) -> int:
-    return sum(outside.count("\t") for outside in row.split('"')[::2])

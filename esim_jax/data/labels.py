@@ -13,17 +13,19 @@ NLI_LABELS = ("entailment", "neutral", "contradiction")
 COMMON_LABELS = {*NLI_LABELS, "-", "-1", "0", "1", "2", "yes", "no", "true", "false"}
 UNLABELLED = ""
 
+_RARE = 100  # times fewer rows than the average label
 _DIGITS = ("0", "1", "2")
 _INITIALS = ("e", "n", "c")  # ANLI's
-_WHOLE = re.compile(r"\+?(-?\d{1,18})(?:[.,]0*)?")
+_NUMBER = re.compile(r"[-+]?\d{1,15}(?:[.,]\d*)?(?:e[-+]?\d{1,2})?")
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+(?:e[-+]?\d+)?")
 
 
 def normalize_label(value: object) -> str:
     """` Entailment` is `entailment`, and `1.0` is `1`."""
     label = "" if value is None else normalize(str(value)).strip().casefold().replace("−", "-")
-    whole = _WHOLE.fullmatch(label)
-    return str(int(whole[1])) if whole else label
+    if _NUMBER.fullmatch(label) and (number := float(label.replace(",", "."))).is_integer():
+        return str(int(number))
+    return label
 
 
 def parse_label_map(text: str) -> dict[str, str]:
@@ -48,11 +50,17 @@ def choose_labels(name: str, counts: Mapping[str, int]) -> tuple[str, ...]:
         cause = f"it holds fractional scores, such as {min(fractions)}"
     elif len(found) > 5 and len(found) * 2 > rows:
         cause = f"most rows have a new value ({len(found):,} in {rows:,} rows)"
-    elif found <= set(NLI_LABELS):
-        return tuple(label for label in NLI_LABELS if label in found)
     else:
-        numeric = all(map(_WHOLE.fullmatch, found))
-        return tuple(sorted(found, key=int) if numeric else sorted(found))
+        if rare := {label for label in found if counts[label] < max(2, rows / len(found) / _RARE)}:
+            log.warning(
+                "%s: few rows have the label %s; if that is a slip, or a row of totals, leave them "
+                "out with data.ignore_labels",
+                *(name, _listed(rare)),
+            )
+        if found <= set(NLI_LABELS):
+            return tuple(label for label in NLI_LABELS if label in found)
+        numeric = all(map(_NUMBER.fullmatch, found))
+        return tuple(sorted(found, key=float) if numeric else sorted(found))
     raise EsimError(f"{name}: this is not a label column: {cause}; choose it with data.columns")
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from esim_jax.config import FileConfig
@@ -25,7 +25,8 @@ class Pair(NamedTuple):
 
 def as_pair(given: Sequence[str]) -> Pair:
     """A pair as Python callers give it: two sentences, and perhaps their two parses."""
-    texts = () if isinstance(given, str | Mapping) else tuple(given)
+    is_row = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    texts = tuple(given) if is_row else ()
     if len(texts) not in (2, 4) or not all(isinstance(text, str) for text in texts):
         raise EsimError(f"expected a list of (premise, hypothesis) strings; found {given!r:.80}")
     return Pair(texts[0], texts[1], parses=(texts[2], texts[3]) if texts[2:] else ("", ""))

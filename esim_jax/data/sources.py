@@ -32,7 +32,7 @@ class Source:
         if STDIN in (config.train, config.dev, config.test):
             raise EsimError("training reads its data more than once; give a file, not a pipe")
         self._config, self._seed = config, seed
-        self._holds_out = bool(config.train) and not config.dev
+        self.holds_out = bool(config.train) and not config.dev
         given = {"train": config.train, "dev": config.dev, "test": config.test}
         self._files = {split: path for split, path in given.items() if path}
         if config.train:
@@ -51,7 +51,7 @@ class Source:
                 pass
 
     def name(self, split: str) -> str:
-        if split == "dev" and self._holds_out:
+        if split == "dev" and self.holds_out:
             return f"the held-out share of {self._config.train}"
         return self._files.get(split) or f"{self._archive or self._config.name} ({split})"
 
@@ -59,7 +59,7 @@ class Source:
         """All that decides a split's pairs, and nothing that depends on where a file lies."""
         config = self._config
         options = [getattr(config, option.name) for option in dataclasses.fields(FileConfig)]
-        if self._holds_out and split != "test":
+        if self.holds_out and split != "test":
             return split, file_digest(config.train), self._seed, options
         if split in self._files:
             return file_digest(self._files[split]), options
@@ -76,7 +76,7 @@ class Source:
     def pairs(self, split: str) -> Iterator[Pair]:
         if split not in self.splits:
             raise EsimError(f"there is no split {split!r}; choose from {', '.join(self.splits)}")
-        if self._holds_out and split != "test":
+        if self.holds_out and split != "test":
             cut, pairs = self._cut, read_pairs(self._config.train, self._config)
             return (pair for pair in pairs if (self._rank(pair) <= cut) == (split == "dev"))
         if split in self._files:

@@ -86,11 +86,12 @@ class ESIM(nn.Module):
     def _embed(self, batch: Batch, lexicon: Lexicon) -> tuple[Features, Layout]:
         shape = self.vocabulary_size, self.embedding_size
         table = self.param("embedding", nn.initializers.normal(1), shape)
-        words = batch.words.ravel()[jnp.maximum(batch.packing, 0)]
+        words = jnp.ravel(batch.words)[jnp.maximum(batch.packing, 0)]
+        ids, vectors = map(jnp.asarray, lexicon)
         index: Array | None = words
-        if len(lexicon.ids) > words.size:  # start from whichever are fewer: words or tokens
-            lexicon, index = Lexicon(lexicon.ids[words], lexicon.vectors[words]), None
-        parts = jnp.asarray(table)[lexicon.ids], jnp.asarray(lexicon.vectors)
+        if len(ids) > words.size:  # start from whichever are fewer: words or tokens
+            ids, vectors, index = ids[words], vectors[words], None
+        parts = jnp.asarray(table)[ids], vectors
         x = Features(tuple(part.astype(self.dtype) for part in parts if part.size), index)
         return x, Layout.of(batch.packing, len(batch.places))
 

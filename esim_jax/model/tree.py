@@ -20,6 +20,7 @@ class TreeLSTM(nn.Module):
     def __call__(self, x: Features, layout: Layout) -> Packed:
         kernel = self.param("input_kernel", xavier, (x.size, 4 * self.size))
         recurrent = self.param("recurrent_kernel", orthogonal, (2 * self.size, 5 * self.size))
+        # No forget bias: two open gates would let the cell grow with the tree's depth.
         bias = self.param("bias", nn.initializers.zeros, (4 * self.size,))
         assert layout.children is not None
         return tree_lstm(x.dense(kernel, bias), recurrent, layout.children)

@@ -13,7 +13,9 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
+from esim_jax.devices import is_primary
 from esim_jax.errors import EsimError, brief
+from esim_jax.paths import is_remote, list_folder
 from esim_jax.storage.description import damaged
 
 log = logging.getLogger(__name__)
@@ -38,7 +40,7 @@ class Checkpoints:
         """The complete checkpoints, newest first."""
         paths = [path for path in self._entries() if path.name.isdecimal()]
         # In a bucket, Orbax writes in place and then adds a marker. Elsewhere it renames.
-        marked = "gs://" in str(self._folder)
+        marked = is_remote(self._folder)
         done = [path for path in paths if not marked or (path / "commit_success.txt").exists()]
         return sorted((int(path.name) for path in done), reverse=True)
 
@@ -48,20 +50,23 @@ class Checkpoints:
         checksums = {name: _checksum(tree) for name, tree in trees.items()}
         items: dict[str, Any] = {name: ocp.args.PyTreeSave(tree) for name, tree in trees.items()}
         items[_PROGRESS] = ocp.args.JsonSave(progress | {"checksums": checksums})
-        options = ocp.options.AsyncOptions(post_finalization_callback=self._drop_old)
-        self._saver = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler(), async_options=options)
+        self._saver = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler())
         try:
             self._saver.save(self._folder / str(step), args=ocp.args.Composite(**items))
         except Exception as error:
             raise self._unsaved(error) from error
 
     def wait(self) -> None:
+        """Finish the save in progress, and drop the checkpoints that it makes needless."""
         saver, self._saver = self._saver, None
+        if not saver:
+            return
         try:
-            if saver:
-                saver.close()
+            saver.close()
         except Exception as error:
             raise self._unsaved(error) from error
+        if is_primary():
+            self._drop_old()
 
     def newest(self, *names: str) -> tuple[dict[str, Any], dict[str, Any]]:
         """The named trees and the progress of the newest checkpoint that can be read."""
@@ -97,7 +102,7 @@ class Checkpoints:
         self._remove(path for path in self._entries() if path.name not in kept)
 
     def _entries(self) -> list[epath.Path]:
-        paths = self._folder.iterdir() if self._folder.exists() else []
+        paths = list_folder(self._folder)
         return [
             path for path in paths if path.name.removesuffix(".orbax-checkpoint-tmp").isdecimal()
         ]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from esim_jax.data.labels import choose_labels, match_labels
 from esim_jax.data.sources import Source
 from esim_jax.data.tokens import MAX_TOKENS
 from esim_jax.data.vector_files import load_vectors
+from esim_jax.data.vectors import Vectors
 from esim_jax.data.vocabulary import (
     Vocabulary,
     frequent_words,
@@ -61,13 +63,14 @@ class Data:
 
 def load_data(config: Config) -> Data:
     source = Source(config.data, config.seed)
-    labels: tuple[str, ...] = ()
-    corpora = {}
-    for split in "train", *source.dev_splits:
-        name, corpus = source.name(split), load_corpus(source, split, config)
-        if split == "train":
-            counts = np.bincount(corpus.labels).tolist()
-            labels = choose_labels(name, dict(zip(corpus.label_names, counts, strict=True)))
+    corpora = {split: load_corpus(source, split, config) for split in ("train", *source.dev_splits)}
+    counts: Counter[str] = Counter()
+    for split in ["train", "dev"] if source.holds_out else ["train"]:
+        corpus = corpora[split]
+        counts.update(dict(zip(corpus.label_names, np.bincount(corpus.labels), strict=True)))
+    labels = choose_labels(source.name("train"), counts)
+    for split, corpus in corpora.items():
+        name = source.name(split)
         gold = np.array(match_labels(name, corpus.label_names, labels), np.int32)[corpus.labels]
         kept = dataclasses.replace(corpus, label_names=list(labels), labels=gold).select(gold >= 0)
         log.info(
@@ -89,19 +92,21 @@ def new_model(
     counts = corpus.word_counts()
     words = frequent_words(corpus.words, counts, config.data.min_count)
     dual = config.model.embedding == "dual"
-    vectors = load_vectors(config.vectors) if config.vectors.path else None
-    frozen = vectors if dual else None
     if parent:
-        known = parent[0].vocabulary
-        if vectors and vectors.width != config.model.embedding_size:
+        # Trained weights only make sense with the frozen table that they were trained on.
+        frozen = parent[0].vocabulary.frozen
+        vectors = frozen or _vectors(config)
+        words = list(dict.fromkeys([*parent[0].vocabulary.words, *words]))
+        if frozen:
+            log.info("taking the vectors from train.init_from")
+        elif vectors and vectors.width != config.model.embedding_size:
             raise EsimError(
                 f"{config.vectors.path} has width {vectors.width}, and train.init_from has "
-                f"{config.model.embedding_size}; set vectors.path to '' to keep the model's own"
+                f"{config.model.embedding_size}; give vectors of that width, or none"
             )
-        words = list(dict.fromkeys([*known.words, *words]))
-        # The trained weights only make sense with the frozen table that they were trained on.
-        frozen = known.frozen
-        vectors = frozen or vectors
+    else:
+        vectors = _vectors(config)
+        frozen = vectors if dual else None
     if vectors:
         log_coverage(vectors, corpus.words, counts)
         model = dataclasses.replace(config.model, embedding_size=vectors.width)
@@ -116,6 +121,10 @@ def new_model(
     if parent:
         params = _inherit(params, data.labels, *parent)
     return Description(config, data.labels, vocabulary), params
+
+
+def _vectors(config: Config) -> Vectors | None:
+    return load_vectors(config.vectors) if config.vectors.path else None
 
 
 def _inherit(
