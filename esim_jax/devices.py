@@ -1,5 +1,6 @@
 """Data parallelism: one mesh axis, over the devices of one host or of several."""
 
+import functools
 import importlib.util
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -46,11 +47,17 @@ def per_device(
     return jax.shard_map(on_shard, mesh=mesh, in_specs=specs, out_specs=WHOLE, check_vma=False)
 
 
+@functools.cache
 def compiler_options(mesh: Mesh) -> dict[str, Any]:
     if mesh.devices.flat[0].platform != "cpu":
         return {}
     # Products already use every core, so overlapping them only makes them fight for the cache.
-    return {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+    options = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+    try:
+        jax.jit(lambda: 0, compiler_options=options).lower().compile()
+    except jax.errors.JaxRuntimeError:  # XLA's options come and go
+        return {}
+    return options
 
 
 def check_batch_size(size: int, devices: int) -> None:

@@ -59,7 +59,7 @@ def layer(w, xs, tree):
     return np.hstack([lstm(w["forward"], xs), lstm(w["backward"], xs[::-1])[::-1]])
 
 
-def forward(w, ids, vectors, trees=(None, None), **settings):
+def forward(w, ids, vectors, trees=(None, None), /, **settings):
     """Logits and both attention matrices. The arguments have a premise and a hypothesis each."""
     encoded = []
     for side in 0, 1:

@@ -54,7 +54,7 @@ class Case:
         self.exact = jax.tree.map(lambda x: x.astype(float), self.params)
         self.batcher = Batcher(self.corpus, markers=config.model.markers)
         batch, _ = self.batcher.training_batch(np.array([*range(len(lengths)), -1]), 1)
-        self.batch = jax.tree.map(lambda x: x[0], batch)
+        self.batch = jax.tree.map(lambda x: jnp.asarray(x[0]), batch)
         self.settings = {key.removeprefix("model."): value for key, value in settings.items()}
 
     def output(self, params, network=None):

@@ -114,7 +114,7 @@ def _header_row(name: str, rows: list[list[str]], header: str, choice: Roles) ->
     if len(rows) > 1 and sum(bool(cell.strip()) for cell in rows[0]) == 1:
         raise EsimError(
             f"{name}: the first row ({rows[0][0][:30]!r}) looks like a title, and no known header "
-            f"follows; remove it, name the columns in {COLUMNS_OPTION}, or set data.header (--header)"
+            f"follows; remove it, or set {COLUMNS_OPTION} or data.header (--header)"
         )
     if columns.looks_like_header(rows):
         raise EsimError(

@@ -35,6 +35,12 @@ class Features(NamedTuple):
             tuple(self._gathered(x) * s for x, s in zip(self.parts, scales, strict=True))
         )
 
+    def flipped(self) -> Self:
+        """With the steps in reverse order."""
+        if self.words is None:
+            return self._replace(parts=tuple(x[::-1] for x in self.parts))
+        return self._replace(words=self.words[::-1])
+
     def joined(self) -> Packed:
         return self._gathered(jnp.concatenate(self.parts, axis=-1))
 

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, Int
 
 from esim_jax.model.features import Features
 from esim_jax.model.layout import Layout, Packed
-from esim_jax.model.recurrence import lstm
+from esim_jax.model.recurrence import lstms
 
 xavier = nn.initializers.xavier_uniform()
 orthogonal = nn.initializers.orthogonal()
@@ -17,28 +17,33 @@ def open_forget_gate(_: Array, shape: tuple[int]) -> Array:
     return jnp.repeat(jnp.array([0.0, 1.0, 0.0, 0.0]), shape[0] // 4)
 
 
-class LSTM(nn.Module):
+class Direction(nn.Module):
+    """One LSTM's weights. It returns the input's share of the gates, and the recurrent kernel."""
+
     size: int
-    reverse: bool
 
     @nn.compact
-    def __call__(self, x: Features, layout: Layout) -> Packed:
+    def __call__(self, x: Features) -> tuple[Packed, Array]:
         kernel = self.param("input_kernel", xavier, (x.size, 4 * self.size))
         recurrent = self.param("recurrent_kernel", orthogonal, (self.size, 4 * self.size))
-        bias = self.param("bias", open_forget_gate, (4 * self.size,))
-        before = jnp.roll(layout.sentence, -1 if self.reverse else 1, axis=0)
-        continues = (layout.sentence == before).at[-1 if self.reverse else 0].set(False)
-        return lstm(x.dense(kernel, bias), recurrent, continues, reverse=self.reverse)
+        inputs = x.dense(kernel, self.param("bias", open_forget_gate, (4 * self.size,)))
+        return inputs, recurrent.astype(inputs.dtype)
 
 
 class BiLSTM(nn.Module):
+    """The backward LSTM reads the grid upside down. Both restart wherever a sentence begins."""
+
     size: int
 
     @nn.compact
     def __call__(self, x: Features, layout: Layout) -> Packed:
-        forward = LSTM(self.size, reverse=False, name="forward")(x, layout)
-        backward = LSTM(self.size, reverse=True, name="backward")(x, layout)
-        return jnp.concatenate([forward, backward], axis=-1)
+        forward = Direction(self.size, name="forward")(x)
+        backward = Direction(self.size, name="backward")(x.flipped())
+        inputs, kernels = zip(forward, backward, strict=True)
+        sentence = jnp.stack([layout.sentence, layout.sentence[::-1]], axis=1)[..., None]
+        continues = sentence == jnp.roll(sentence, 1, axis=0)
+        states = lstms(list(inputs), jnp.stack(kernels), continues)
+        return jnp.concatenate([states[:, 0], states[::-1, 1]], axis=-1)
 
 
 class FeedForward(nn.Module):
