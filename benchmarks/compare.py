@@ -7,12 +7,13 @@ import argparse
 import contextlib
 import dataclasses
 import multiprocessing
-import statistics
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from benchmarks import generated
 from benchmarks.contenders import Contender, Ours, Yardstick
@@ -22,6 +23,7 @@ from esim_jax.data.pairs import read_pairs
 
 Ask = Callable[..., Any]
 
+_STYLES = ["tuned", "tuned+malloc", "port"]
 _MEASURES = ["train", "score", "one-pair", "trees"]
 _contender: Contender | None = None  # in a worker process
 
@@ -43,14 +45,17 @@ def started(kind: Callable[..., Contender], *arguments: Any) -> Iterator[Ask]:
 
 
 def alternate(title: str, sides: dict[str, Ask], rounds: int, *question: Any) -> float:
-    """Print each side's median and range, and those of the first's ratio to the second."""
-    results = [[ask(*question) for ask in sides.values()] for _ in range(rounds)]
-    columns = dict(zip(sides, zip(*results, strict=True), strict=True))
+    """Print each side's median and range, and those of the first side's ratio to it."""
+    results = np.array([[ask(*question) for ask in sides.values()] for _ in range(rounds)])
+
+    def summary(values: np.ndarray) -> str:
+        return f"{np.median(values):7.2f} ({values.min():.2f} to {values.max():.2f})"
+
     print(title)
-    for name, values in (columns | {"ratio": tuple(a / b for a, b in results)}).items():
-        middle, low, high = statistics.median(values), min(values), max(values)
-        print(f"  {name:16}{middle:10.2f}  ({low:.2f} to {high:.2f})", flush=True)
-    return float(statistics.median(result[0] for result in results))
+    for side, name in enumerate(sides):
+        ratio = f"ratio {summary(results[:, 0] / results[:, side])}" if side else ""
+        print(f"  {name:22}{summary(results[:, side]):32}{ratio}", flush=True)
+    return float(np.median(results[:, 0]))
 
 
 def training_flops(config: Config, tokens: float) -> float:
@@ -75,8 +80,12 @@ def against_yardstick(config: Config, flags: argparse.Namespace, scratch: Path) 
         print(f"{facts['devices']}; the yardstick is on {device}")
         print(f"{facts['shapes']} training shapes, {facts['padding']:.1%} padding")
         print(f"all compilation for an epoch and its dev score: {facts['compile_seconds']:.1f} s")
-        with started(Yardstick, config, flags.style, device) as theirs:
-            sides = {"esim-jax": ours, f"{flags.style} PyTorch": theirs}
+        with contextlib.ExitStack() as stack:
+            sides = {"esim-jax": ours}
+            for style in flags.style:
+                sides[f"PyTorch {style}"] = stack.enter_context(
+                    started(Yardstick, config, style, device)
+                )
             if "train" in flags.measure:
                 title = f"Training at batch {config.train.batch_size}, pairs a second"
                 speed = alternate(title, sides, flags.rounds, "train", flags.steps)
@@ -123,7 +132,7 @@ def main() -> None:
     add("--vectors", help="300 wide, in GloVe's text format; default: generated")
     add("--parsed", help="pairs with binary parses, for the tree model")
     add("--config", default="snli", help="--config.KEY=VALUE changes a setting")
-    add("--style", choices=["tuned", "port"], default="tuned")
+    add("--style", nargs="+", choices=_STYLES, default=_STYLES[:2])
     add("--measure", nargs="+", choices=_MEASURES, default=_MEASURES)
     add("--rounds", type=int, default=5)
     add("--steps", type=int, default=50, help="training steps a round")

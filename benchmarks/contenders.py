@@ -141,8 +141,9 @@ class Ours(Contender):
 
 class Yardstick(Contender):
     def __init__(self, config: Config, style: str, device: str) -> None:
-        if style == "tuned" and device == "cpu":
-            keep_freed_memory()  # it helps PyTorch too
+        if style == "tuned+malloc":  # this project's allocator setting helps PyTorch too
+            keep_freed_memory()
+            style = "tuned"
         import torch
 
         from benchmarks import torch_esim

@@ -75,7 +75,7 @@ class ESIM(nn.Module):
         aligned = layout.pack(align(padded, weights))
 
         enhance = Enhancement(self.hidden_size, self.enhancement == "full", name="enhance")
-        x = Features((enhance(encoded, aligned),))
+        x = Features(enhance(encoded, aligned))
         composed = self._layer(self.composition, "compose")(drop.sentences(x, layout), layout)
 
         pooled = self._pool(layout.pad(composed), layout.mask)
@@ -91,9 +91,8 @@ class ESIM(nn.Module):
         index: Array | None = words
         if len(ids) > words.size:  # start from whichever are fewer: words or tokens
             ids, vectors, index = ids[words], vectors[words], None
-        parts = jnp.asarray(table)[ids], vectors
-        x = Features(tuple(part.astype(self.dtype) for part in parts if part.size), index)
-        return x, Layout.of(batch.packing, len(batch.places))
+        x = jnp.concatenate([jnp.asarray(table)[ids], vectors], axis=-1).astype(self.dtype)
+        return Features(x, index, vectors.shape[-1]), Layout.of(batch.packing, len(batch.places))
 
     def _layer(self, kind: str, name: str) -> nn.Module:
         if kind == "feedforward":

@@ -1,8 +1,9 @@
-"""A layer's input, kept in pieces so that its matrix product can skip work."""
+"""A layer's input, in a form that lets its matrix product skip work."""
 
-import itertools
-from typing import NamedTuple, Self
+import functools
+from typing import Any, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -10,48 +11,52 @@ from esim_jax.model.layout import Packed
 
 
 class Features(NamedTuple):
-    """Stands for `concatenate(parts, -1)[words]`.
+    """Stands for `values[words]`, or without `words` for `values`.
 
-    Keeping the parts apart spares the gradient of a frozen one. With `words`, the parts have
-    one row for each distinct word, and a product is taken once a word instead of once a token.
+    With `words`, a product is taken once for each distinct word instead of once a token. The last
+    `frozen` features are constants, so no gradient is computed for them.
     """
 
-    parts: tuple[Array, ...]
+    values: Array
     words: Int[Array, "steps rows"] | None = None
+    frozen: int = 0
 
     @property
     def size(self) -> int:
-        return sum(part.shape[-1] for part in self.parts)
+        return self.values.shape[-1]
 
-    def dense(self, kernel: Float[Array, "size out"], bias: Float[Array, "out"]) -> Packed:
-        dtype = self.parts[0].dtype
-        blocks = self._split(kernel.astype(dtype), axis=0)
-        products = [_product(x, block) for x, block in zip(self.parts, blocks, strict=True)]
-        return self._gathered(sum(products, bias.astype(dtype)))
+    def packed(self) -> Packed:
+        return self.values if self.words is None else self.values[self.words]
+
+    def times(self, kernel: Float[Array, "size out"]) -> Packed:
+        # As plain matrices, the product and its gradients need no transposed copy on a CPU.
+        x = self.values.reshape(-1, self.size)
+        y = _product(self.frozen, x, kernel.astype(x.dtype))
+        return self._replace(values=y.reshape(*self.values.shape[:-1], -1)).packed()
 
     def scaled(self, scale: Packed) -> Self:
-        scales = self._split(scale, axis=-1)
-        return type(self)(
-            tuple(self._gathered(x) * s for x, s in zip(self.parts, scales, strict=True))
-        )
+        return self._replace(values=self.packed() * scale, words=None)
 
     def flipped(self) -> Self:
         """With the steps in reverse order."""
         if self.words is None:
-            return self._replace(parts=tuple(x[::-1] for x in self.parts))
+            return self._replace(values=self.values[::-1])
         return self._replace(words=self.words[::-1])
 
-    def joined(self) -> Packed:
-        return self._gathered(jnp.concatenate(self.parts, axis=-1))
 
-    def _gathered(self, x: Array) -> Packed:
-        return x if self.words is None else x[self.words]
-
-    def _split(self, x: Array, axis: int) -> list[Array]:
-        ends = list(itertools.accumulate(part.shape[-1] for part in self.parts))
-        return jnp.split(x, ends[:-1], axis)
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _product(frozen: int, x: Array, kernel: Array) -> Array:
+    return x @ kernel
 
 
-def _product(x: Array, kernel: Array) -> Array:
-    # As plain matrices, the product and both its gradients need no transposed copy on a CPU.
-    return (x.reshape(-1, x.shape[-1]) @ kernel).reshape(*x.shape[:-1], -1)
+def _forward(frozen: int, x: Array, kernel: Array) -> tuple[Array, Any]:
+    return x @ kernel, (x, kernel)
+
+
+def _backward(frozen: int, saved: Any, gradient: Array) -> tuple[Array, Array]:
+    x, kernel = saved
+    d_x = gradient @ kernel[: len(kernel) - frozen].T
+    return jnp.pad(d_x, [(0, 0), (0, frozen)]), x.T @ gradient
+
+
+_product.defvjp(_forward, _backward)

@@ -18,16 +18,16 @@ def open_forget_gate(_: Array, shape: tuple[int]) -> Array:
 
 
 class Direction(nn.Module):
-    """One LSTM's weights. It returns the input's share of the gates, and the recurrent kernel."""
+    """One LSTM's weights. It returns the input's share of the gates, and the other two."""
 
     size: int
 
     @nn.compact
-    def __call__(self, x: Features) -> tuple[Packed, Array]:
-        kernel = self.param("input_kernel", xavier, (x.size, 4 * self.size))
-        recurrent = self.param("recurrent_kernel", orthogonal, (self.size, 4 * self.size))
-        inputs = x.dense(kernel, self.param("bias", open_forget_gate, (4 * self.size,)))
-        return inputs, recurrent.astype(inputs.dtype)
+    def __call__(self, x: Features) -> tuple[Packed, Array, Array]:
+        inputs = x.times(self.param("input_kernel", xavier, (x.size, 4 * self.size)))
+        kernel = self.param("recurrent_kernel", orthogonal, (self.size, 4 * self.size))
+        bias = self.param("bias", open_forget_gate, (4 * self.size,))
+        return inputs, kernel.astype(inputs.dtype), bias
 
 
 class BiLSTM(nn.Module):
@@ -39,11 +39,11 @@ class BiLSTM(nn.Module):
     def __call__(self, x: Features, layout: Layout) -> Packed:
         forward = Direction(self.size, name="forward")(x)
         backward = Direction(self.size, name="backward")(x.flipped())
-        inputs, kernels = zip(forward, backward, strict=True)
+        inputs, kernels, biases = zip(forward, backward, strict=True)
         sentence = jnp.stack([layout.sentence, layout.sentence[::-1]], axis=1)[..., None]
         continues = sentence == jnp.roll(sentence, 1, axis=0)
-        states = lstms(list(inputs), jnp.stack(kernels), continues)
-        return jnp.concatenate([states[:, 0], states[::-1, 1]], axis=-1)
+        ahead, behind = lstms(list(inputs), jnp.stack(kernels), jnp.stack(biases), continues)
+        return jnp.concatenate([ahead, behind[::-1]], axis=-1)
 
 
 class FeedForward(nn.Module):
@@ -53,8 +53,8 @@ class FeedForward(nn.Module):
 
     @nn.compact
     def __call__(self, x: Features, _: Layout) -> Packed:
-        kernel = self.param("kernel", xavier, (x.size, self.size))
-        return nn.relu(x.dense(kernel, self.param("bias", nn.initializers.zeros, (self.size,))))
+        y = x.times(self.param("kernel", xavier, (x.size, self.size)))
+        return nn.relu(y + self.param("bias", nn.initializers.zeros, (self.size,)).astype(y.dtype))
 
 
 class Enhancement(nn.Module):
@@ -65,15 +65,13 @@ class Enhancement(nn.Module):
 
     @nn.compact
     def __call__(self, x: Packed, aligned: Packed) -> Packed:
-        parts: tuple[Array, ...] = x, aligned
-        kernel = self.param("kernel", xavier, ((4 if self.full else 2) * x.shape[-1], self.size))
-        bias = self.param("bias", nn.initializers.zeros, (self.size,))
-        if self.full:
-            # The difference is linear, so it folds into the weights: a quarter less work.
-            w_x, w_aligned, w_difference, w_product = jnp.split(kernel, 4)
-            kernel = jnp.concatenate([w_x + w_difference, w_aligned - w_difference, w_product])
-            parts = x, aligned, x * aligned
-        return nn.relu(Features(parts).dense(kernel, bias))
+        count = 4 if self.full else 2
+        w = jnp.split(self.param("kernel", xavier, (count * x.shape[-1], self.size)), count)
+        bias = self.param("bias", nn.initializers.zeros, (self.size,)).astype(x.dtype)
+        terms = [(x, w[0]), (aligned, w[1])]
+        if self.full:  # the difference is linear, so it folds into the weights: a quarter less work
+            terms = [(x, w[0] + w[2]), (aligned, w[1] - w[2]), (x * aligned, w[3])]
+        return nn.relu(sum((Features(part).times(kernel) for part, kernel in terms), bias))
 
 
 class PairDropout(nn.Module):
@@ -92,7 +90,7 @@ class PairDropout(nn.Module):
         """One mask for all positions of a sentence."""
         if not self.rate:
             return x
-        mask = self.mask(2, x.size).swapaxes(0, 1).astype(x.parts[0].dtype)
+        mask = self.mask(2, x.size).swapaxes(0, 1).astype(x.values.dtype)
         return x.scaled(layout.spread(mask))
 
     def __call__(self, x: Float[Array, "pairs features"]) -> Float[Array, "pairs features"]:

@@ -23,7 +23,7 @@ class TreeLSTM(nn.Module):
         # No forget bias: two open gates would let the cell grow with the tree's depth.
         bias = self.param("bias", nn.initializers.zeros, (4 * self.size,))
         assert layout.children is not None
-        return tree_lstm(x.dense(kernel, bias), recurrent, layout.children)
+        return tree_lstm(x.times(kernel) + bias.astype(x.values.dtype), recurrent, layout.children)
 
 
 class TreeESIM(ESIM):
@@ -31,9 +31,9 @@ class TreeESIM(ESIM):
 
     def _embed(self, batch: Batch, lexicon: Lexicon) -> tuple[Features, Layout]:
         x, _ = super()._embed(batch, lexicon)
-        leaves = x.joined()
+        leaves = x.packed()
         inner = self.param("inner_node", nn.initializers.normal(1), (x.size,)).astype(self.dtype)
-        return Features((_interleave(leaves, inner),)), _node_layout(batch)
+        return Features(_interleave(leaves, inner)), _node_layout(batch)
 
     def _layer(self, kind: str, name: str) -> nn.Module:
         return (FeedForward if kind == "feedforward" else TreeLSTM)(self.hidden_size, name=name)

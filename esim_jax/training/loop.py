@@ -127,9 +127,9 @@ class Trainer:
         return put((batch, targets), self._mesh, SHARDED)
 
     def dispatch(self, inputs: tuple[Batch, Targets]) -> None:
-        if self._losses and self._mesh.devices.flat[0].platform == "cpu":
-            # A queue of steps keeps no CPU busier. It only holds memory and delays a stop.
-            self._losses[-1].block_until_ready()
+        if len(self._losses) > 1 and self._mesh.devices.flat[0].platform == "cpu":
+            # One waiting step keeps a CPU busy. More would only hold memory and delay a stop.
+            self._losses[-2].block_until_ready()
         seed, rate = self._description.config.seed, self.standing.rate(self._config)
         self._state, loss = self._step(
             self._state, self._lexicon, np.uint32(seed), np.float32(rate), *inputs

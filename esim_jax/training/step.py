@@ -62,7 +62,8 @@ def training_step(network: ESIM, mesh: Any, clip_norm: float) -> Callable[..., t
         key = jax.random.fold_in(jax.random.key(seed), state.adam.count)
         parallel = per_device(gradients, mesh, WHOLE, WHOLE, WHOLE, SHARDED, SHARDED)
         loss, grads = parallel(state.params, lexicon, key, batch, targets)
-        grads, _ = optax.clip_by_global_norm(clip_norm).update(grads, optax.EmptyState())
+        # As one factor, clipping fuses into Adam's pass; optax.clip_by_global_norm makes a copy.
+        grads = optax.tree.scale(clip_norm / jnp.maximum(optax.tree.norm(grads), clip_norm), grads)
         directions, adam = optax.scale_by_adam().update(grads, state.adam)
         params = jax.tree.map(lambda x, direction: x - rate * direction, state.params, directions)
         return State(params, adam), loss  # type: ignore[arg-type]
