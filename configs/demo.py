@@ -15,5 +15,5 @@ def get_config() -> ConfigDict:
     config.model.hidden_size = 48
     config.model.dropout = 0.1
     config.train.learning_rate = 3e-3
-    config.train.epochs = 5
+    config.train.epochs = 3
     return config

@@ -16,6 +16,8 @@ from esim_jax.errors import EsimError
 AXIS = "data"
 WHOLE, SHARDED = PartitionSpec(), PartitionSpec(AXIS)
 
+_SECONDS_TO_WAIT_AT_EXIT = 60  # a host that fails alone keeps the others waiting this long
+
 
 def make_mesh(devices: Sequence[Any] | None = None) -> Mesh:
     return Mesh(np.array(devices or jax.devices()), (AXIS,))
@@ -87,9 +89,10 @@ def join_hosts(
             process_id,
             cluster_detection_method="deactivate",
             coordinator_bind_address=coordinator if loopback else None,
+            shutdown_timeout_seconds=_SECONDS_TO_WAIT_AT_EXIT,
         )
     elif in_cluster(os.environ):
-        jax.distributed.initialize()
+        jax.distributed.initialize(shutdown_timeout_seconds=_SECONDS_TO_WAIT_AT_EXIT)
 
 
 def in_cluster(environment: Mapping[str, str]) -> bool:

@@ -176,8 +176,9 @@ def test_public_module_ignores_padding_and_survives_an_empty_sentence():
         )
 
 
-def test_bfloat16_is_close_and_keeps_weights_and_softmax_in_float32():
-    case = Case({})
+@pytest.mark.parametrize("trees", ["none", "full"])
+def test_bfloat16_is_close_and_keeps_weights_and_softmax_in_float32(trees):
+    case = Case({"model.trees": trees})
     half = dataclasses.replace(case.network, dtype=jnp.bfloat16)
 
     def total(params):

@@ -248,6 +248,7 @@ REFUSED = {
     "repeated name": (tsv([*HEADER, "label"], [*ROWS[0], "x"]), "2 columns are called"),
     "cut gzip": (gzip.compress(CLEAN.encode())[:-20], "damaged or cut off"),
     "cut parquet": (parquet()[:-20], "not whole Parquet"),
+    "zip with a gap": (SAVED["zip"][:60] + SAVED["zip"][70:], "damaged or cut off"),
     "two members": (zipped({"a.tsv": CLEAN, "b.tsv": CLEAN}), "2 data files"),
     "xlsx": (zipped({"[Content_Types].xml": ""}), "save it as CSV"),
 }

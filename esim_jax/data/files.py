@@ -3,6 +3,7 @@
 import bz2
 import codecs
 import contextlib
+import errno
 import gzip
 import io
 import re
@@ -20,7 +21,15 @@ from esim_jax.paths import reading
 
 STDIN = "-"
 MAX_LINE_BYTES = 1 << 20
-DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile)
+# What the standard library's decompressors raise for a damaged file.
+DAMAGE = (
+    OSError,
+    EOFError,
+    NotImplementedError,
+    UnicodeDecodeError,
+    zlib.error,
+    zipfile.BadZipFile,
+)
 
 Line = tuple[int, str]
 
@@ -79,8 +88,8 @@ def unpacked(path: str) -> Iterator[tuple[bytes, IO[bytes]]]:
                 head, stream = _peek(stack.enter_context(_only_member(name, archive)))
             yield head, stream
         except DAMAGE as error:
-            if isinstance(error, OSError) and error.errno:  # the system's, not a decompressor's
-                raise
+            if getattr(error, "errno", None) not in (None, errno.EINVAL):
+                raise  # the system's fault; EINVAL is a seek to a damaged offset
             raise EsimError(
                 f"{name} is damaged or cut off ({brief(error)}); get it again"
             ) from error

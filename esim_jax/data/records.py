@@ -76,7 +76,7 @@ def parquet(name: str, stream: IO[bytes]) -> Iterator[Record]:
             rows = (row for batch in batches for row in batch.to_pylist())
             for number, row in enumerate(rows, 1):
                 yield number, {key: None if _is_nan(value) else value for key, value in row.items()}
-        except (pyarrow.ArrowException, OSError) as error:
+        except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
             raise EsimError(f"{name} is not whole Parquet ({brief(error)}); get it again") from None
 
 
