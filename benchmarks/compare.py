@@ -94,6 +94,7 @@ def against_yardstick(config: Config, flags: argparse.Namespace, scratch: Path) 
                 rate = ours("matrix_rate")
                 share = speed * training_flops(config, facts["tokens_a_pair"]) / rate
                 print(f"  esim-jax: {share:.0%} of a large product's {rate / 1e9:.0f} GFLOP/s")
+            sides.pop("PyTorch port", None)  # it stands for how the ports train
             dev = Path(config.data.dev)
             if "score" in flags.measure:
                 distinct = without_repeats(dev, scratch / "distinct.tsv")

@@ -168,7 +168,7 @@ class Yardstick(Contender):
     def score(self, path: Path) -> float:
         start = time.perf_counter()
         pairs = self._run.encode(self._module.read_pairs(path))
-        self._run.score(pairs, 128 if self._run.tuned else 32)
+        self._run.score(pairs, 128)
         return len(pairs) / (time.perf_counter() - start)
 
     def one_pair(self, path: Path, count: int) -> float:
