@@ -15,8 +15,10 @@ from ml_collections import ConfigDict
 from esim_jax.errors import EsimError, brief
 
 
-def _number(default: float, at_least: float, below: float = math.inf) -> Any:
-    return field(default=default, metadata={"range": (at_least, below)})
+def _number(
+    default: float, at_least: float, below: float = math.inf, at_most: float = math.inf
+) -> Any:
+    return field(default=default, metadata={"range": (at_least, below, at_most)})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +75,7 @@ class TrainConfig:
     batch_size: int = _number(32, at_least=1)
     learning_rate: float = _number(4e-4, at_least=1e-12)
     warmup_steps: int = _number(0, at_least=0)
+    decay_epochs: int = _number(0, at_least=0)
     clip_norm: float = _number(10.0, at_least=1e-12)
     epochs: int = _number(64, at_least=1)
     max_steps: int = _number(0, at_least=0)
@@ -80,6 +83,8 @@ class TrainConfig:
     select_by: Literal["accuracy", "macro_f1"] = "accuracy"
     dtype: Literal["float32", "bfloat16"] = "float32"
     init_from: str = ""
+    teacher_weight: float = _number(0.5, at_least=0, at_most=1)
+    temperature: float = _number(2.0, at_least=0.01)
     checkpoint_every: int = _number(2000, at_least=1)
     log_every: int = _number(50, at_least=1)
     profile_steps: int = _number(0, at_least=0)
@@ -173,8 +178,9 @@ def _checked(key: str, value: Any, setting: dataclasses.Field[Any]) -> Any:
         number = int(str(value)) if whole else float(value)
     except (TypeError, ValueError):
         raise EsimError(f"{key} is {value!r}; it must be a {'whole ' * whole}number") from None
-    at_least, below = setting.metadata["range"]
-    if not at_least <= number < below:
+    at_least, below, at_most = setting.metadata["range"]
+    if not at_least <= number < below or number > at_most:
         upper = f" and below {below}" if below < math.inf else ""
+        upper += f" and at most {at_most}" if at_most < math.inf else ""
         raise EsimError(f"{key} is {value}; it must be at least {at_least}{upper}")
     return number

@@ -18,9 +18,10 @@ from esim_jax.inference.scoring import scoring_step
 from esim_jax.model.network import build_network
 from esim_jax.storage.saved import read_model
 from esim_jax.training.loop import Trainer
+from esim_jax.training.loss import Targets
 from esim_jax.training.preparation import load_data, new_model
 from esim_jax.training.schedule import Standing
-from esim_jax.training.step import Targets, initial_state, training_step
+from esim_jax.training.step import initial_state, training_step
 from tests.helpers import PAIRS, ROOT, final_state, metrics, probabilities
 
 
@@ -120,11 +121,20 @@ def test_the_rate_halves_on_a_plateau_until_patience_ends():
         assert standing.why_finished(config) is None
         standing.step += 10
         standing.end_epoch(score)
-        rates.append(standing.rate(config))
+        rates.append(standing.rate(config, 10))
     assert (rates, standing.best_step) == ([8, 4, 4, 2, 1], 30)
     assert "not improved" in standing.why_finished(config)
     warm = TrainConfig(learning_rate=8, warmup_steps=4)
-    assert [Standing(step=step).rate(warm) for step in range(5)] == [2, 4, 6, 8, 8]
+    assert [Standing(step=step).rate(warm, 10) for step in range(5)] == [2, 4, 6, 8, 8]
+
+
+def test_a_decaying_rate_ends_the_run_at_zero_and_ignores_plateaus(esim, tiny, tmp_path):
+    settings = "decay_epochs=2", "epochs=9", "learning_rate=0.024"
+    result = esim(*tiny, "--workdir", tmp_path, *(f"--config.train.{s}" for s in settings))
+    assert "the rate has reached 0" in result.err
+    rates = [record["learning_rate"] for record in metrics(tmp_path)]
+    assert rates == pytest.approx([left / 1000 for left in reversed(range(24))])
+    assert Standing(step=5, halvings=3).rate(TrainConfig(learning_rate=8, decay_epochs=2), 10) == 6
 
 
 @pytest.mark.parametrize(("criterion", "best"), [("accuracy", 12), ("macro_f1", 24)])

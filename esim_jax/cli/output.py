@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import IO, TYPE_CHECKING, Any
 
+from esim_jax.data.columns import PROBABILITIES, PROBABILITY_PREFIX
 from esim_jax.data.pairs import Pair
 from esim_jax.errors import EsimError
 from esim_jax.paths import locate, writing
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 Rows = Iterable[tuple[Pair, "Prediction"]]
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_ADDED = ("prediction", "probabilities", "truncated")
+_ADDED = ("prediction", PROBABILITIES, "truncated")
 _ROWS_THAT_FIX_COLUMNS = 1000
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _HARMLESS = re.compile(r"[-+]|[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?")
@@ -47,7 +48,7 @@ def check_columns(pair: Pair, added: Iterable[str] = _ADDED) -> Pair:
 
 def as_json(pair: Pair, result: "Prediction") -> str:
     row = {**check_columns(pair).fields, "prediction": result.prediction}
-    row["probabilities"] = result.probabilities
+    row[PROBABILITIES] = result.probabilities
     if result.truncated:
         row["truncated"] = True
     return json.dumps(row, ensure_ascii=False, default=str)
@@ -75,7 +76,7 @@ def _write_table(
     own = dict.fromkeys(column for pair, _ in first for column in pair.fields)
     added = [
         "prediction",
-        *(f"probability_{label}" for label in first[0][1].probabilities),
+        *(PROBABILITY_PREFIX + label for label in first[0][1].probabilities),
         "truncated",
     ]
     writer = csv.writer(stream, delimiter=separator, lineterminator="\r\n")

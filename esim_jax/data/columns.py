@@ -1,5 +1,6 @@
 """Which column is which: from the user's choice, from known names, or from the content."""
 
+import functools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from esim_jax.data.tokens import CJK, normalize
 from esim_jax.errors import EsimError
 
 COLUMNS_OPTION = "data.columns (--columns)"
+PROBABILITIES, PROBABILITY_PREFIX = "probabilities", "probability_"
 
 
 class Roles(NamedTuple):
@@ -44,6 +46,21 @@ _SENTENCE_LIKE = re.compile(rf"\S\s+\S|[{CJK}]")
 
 def _key(name: str) -> str:
     return re.sub(r"[\W_]", "", normalize(name).casefold())
+
+
+@functools.lru_cache(maxsize=64)
+def probability_columns(columns: tuple[str, ...]) -> tuple[str, ...]:
+    """Those that hold a teacher's probabilities: one of objects, or one for each label."""
+    if PROBABILITIES in columns:
+        return (PROBABILITIES,)
+    found = tuple(column for column in columns if column.startswith(PROBABILITY_PREFIX))
+    return found if len(found) > 1 else ()
+
+
+@functools.lru_cache(maxsize=64)
+def label_column(columns: tuple[str, ...]) -> str:
+    by_key = {_key(column): column for column in columns}
+    return next((by_key[key] for key in _LABEL_NAMES if key in by_key), "")
 
 
 def parse_choice(columns: str) -> Roles:
@@ -145,7 +162,7 @@ def _resolve(name: str, column: str, columns: Sequence[str]) -> str:
 def _complete(name: str, roles: Roles, columns: Sequence[str], labelled: bool) -> Roles:
     if not roles.premise or not roles.hypothesis:
         raise _unclear(name, "cannot tell which columns hold the two sentences", columns)
-    if labelled and not roles.label:
+    if labelled and not roles.label and not probability_columns(tuple(columns)):
         raise _unclear(name, "found no label column, which training and scoring need", columns)
     if len({roles.premise, roles.hypothesis, roles.label}) < 3:
         raise _unclear(name, "one column has two roles", columns)

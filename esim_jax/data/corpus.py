@@ -15,8 +15,9 @@ from jaxtyping import Bool, Int
 
 from esim_jax.cache import cached
 from esim_jax.config import Config
-from esim_jax.data.pairs import Pair
+from esim_jax.data.pairs import Pair, label_reader
 from esim_jax.data.sources import Source
+from esim_jax.data.teacher import Teacher, TeacherReader
 from esim_jax.data.tokens import MAX_TOKENS, tokenize
 from esim_jax.data.trees import Tree, full_tree, read_parse
 from esim_jax.errors import EsimError
@@ -38,17 +39,20 @@ class Corpus:
     lengths: Int[np.ndarray, "pairs 2"]
     labels: Int[np.ndarray, "pairs"]
     truncated: Bool[np.ndarray, "pairs"]
+    teacher: Teacher | None = None
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def select(self, pairs: np.ndarray) -> Self:
+        teacher = self.teacher
         return replace(
             self,
             starts=self.starts[pairs],
             lengths=self.lengths[pairs],
             labels=self.labels[pairs],
             truncated=self.truncated[pairs],
+            teacher=teacher and Teacher(teacher.labels, teacher.probabilities[pairs]),
         )
 
     def word_counts(self) -> Int[np.ndarray, "words"]:
@@ -65,6 +69,8 @@ class Corpus:
         digest = hashlib.sha256(json.dumps([self.words, self.label_names]).encode())
         for values in self.tokens, self.children, self.lengths, self.labels:
             digest.update(np.ascontiguousarray(values).ravel().data)
+        if self.teacher:
+            digest.update(np.ascontiguousarray(self.teacher.probabilities).ravel().data)
         return digest.hexdigest()
 
 
@@ -121,21 +127,29 @@ def build_corpus(pairs: Iterable[Pair], config: Config) -> Corpus:
 
 def load_corpus(source: Source, split: str, config: Config) -> Corpus:
     """A split, tokenised on first use and memory-mapped after that."""
+    taught = split == "train" and config.train.teacher_weight > 0
+    reader = TeacherReader(label_reader(config.data))
 
     def counted() -> Iterator[Pair]:
         with Progress(f"Tokenising {split}", "pairs") as progress:
             for pair in source.pairs(split):
                 progress.advance(1)
+                if taught:
+                    reader.add(pair)
                 yield pair
 
     def build(folder: Path) -> None:
-        corpus = build_corpus(counted(), config)
-        (folder / "names.json").write_text(json.dumps([corpus.words, corpus.label_names]))
+        corpus, teacher = build_corpus(counted(), config), reader.result()
+        names = corpus.words, corpus.label_names, teacher and teacher.labels
+        (folder / "names.json").write_text(json.dumps(names))
+        if teacher:
+            np.save(folder / "teacher", teacher.probabilities)
         for name in _ARRAYS:
             np.save(folder / name, getattr(corpus, name))
 
-    key = _CACHE_VERSION, source.identity(split), config.data.tokenizer, config.model.trees
+    key = _CACHE_VERSION, source.identity(split), config.data.tokenizer, config.model.trees, taught
     folder = cached("tokens", key, build)
-    words, label_names = json.loads((folder / "names.json").read_text())
+    words, label_names, teacher_labels = json.loads((folder / "names.json").read_text())
     arrays = {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in _ARRAYS}
-    return Corpus(words=words, label_names=label_names, **arrays)
+    teacher = teacher_labels and Teacher(tuple(teacher_labels), np.load(folder / "teacher.npy"))
+    return Corpus(words=words, label_names=label_names, teacher=teacher, **arrays)

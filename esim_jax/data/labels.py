@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from esim_jax.data.tokens import normalize
 from esim_jax.errors import EsimError
@@ -57,11 +57,16 @@ def choose_labels(name: str, counts: Mapping[str, int]) -> tuple[str, ...]:
                 "out with data.ignore_labels",
                 *(name, _listed(rare)),
             )
-        if found <= set(NLI_LABELS):
-            return tuple(label for label in NLI_LABELS if label in found)
-        numeric = all(map(_NUMBER.fullmatch, found))
-        return tuple(sorted(found, key=float) if numeric else sorted(found))
+        return in_order(found)
     raise EsimError(f"{name}: this is not a label column: {cause}; choose it with data.columns")
+
+
+def in_order(labels: Collection[str]) -> tuple[str, ...]:
+    """The order of a model's logits."""
+    if set(labels) <= set(NLI_LABELS):
+        return tuple(label for label in NLI_LABELS if label in labels)
+    numeric = all(map(_NUMBER.fullmatch, labels))
+    return tuple(sorted(labels, key=float) if numeric else sorted(labels))
 
 
 def match_labels(name: str, found: Sequence[str], known: Sequence[str]) -> list[int]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from esim_jax.config import FileConfig
+from esim_jax.data.columns import label_column
 from esim_jax.data.files import display_name, unpacked
 from esim_jax.data.labels import UNLABELLED, normalize_label, parse_label_map
 from esim_jax.data.tables import read_table
@@ -57,6 +58,8 @@ def read_pairs(path: str, options: FileConfig, *, labelled: bool = True) -> Iter
             for column in roles[:2]:
                 if column not in record:
                     raise EsimError(f"{origin}: there is no {column!r}; every row needs it")
+            if labelled and not roles.label:  # rows with labels may follow a teacher's rows
+                roles = roles._replace(label=label_column(tuple(record)))
             premise, hypothesis, label, *parses = (_text(origin, record, c) for c in roles)
             yield Pair(
                 premise, hypothesis, read_label(label), (parses[0], parses[1]), record, origin

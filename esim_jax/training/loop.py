@@ -25,9 +25,10 @@ from esim_jax.storage.checkpoints import Checkpoints
 from esim_jax.storage.description import Description
 from esim_jax.storage.workdir import LEARNING_CURVE, TENSORBOARD
 from esim_jax.training.logs import Logs
+from esim_jax.training.loss import Targets, targets_of
 from esim_jax.training.preparation import Split
 from esim_jax.training.schedule import Standing
-from esim_jax.training.step import State, Targets, compiled_training_step
+from esim_jax.training.step import State, compiled_training_step
 from esim_jax.training.stopping import Interrupted, stop_requests
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,9 @@ class Trainer:
         sizes = description.config.model, len(description.vocabulary), len(description.labels)
         self._network = build_network(*sizes)  # dev is scored as the model will be used: in float32
         trained = build_network(*sizes, self._config.dtype)
-        self._step = compiled_training_step(trained, mesh, self._config.clip_norm)
+        self._step = compiled_training_step(
+            trained, mesh, self._config.clip_norm, self._config.temperature
+        )
         self._state, self._lexicon = put((state, self._train.lexicon), mesh)
         self._steps_an_epoch = math.ceil(len(self._train.labels) / self._config.batch_size)
         self._losses: list[jax.Array] = []
@@ -122,19 +125,21 @@ class Trainer:
 
     def inputs(self, planned: np.ndarray) -> tuple[Batch, Targets]:
         batch, pairs = self._train.batcher.training_batch(planned, self._mesh.size)
-        weights = (pairs >= 0) / np.count_nonzero(pairs >= 0)
-        targets = Targets(self._train.labels[pairs], weights.astype(np.float32))
+        targets = targets_of(self._train, pairs, self._config.teacher_weight)
         return put((batch, targets), self._mesh, SHARDED)
 
     def dispatch(self, inputs: tuple[Batch, Targets]) -> None:
         if len(self._losses) > 1 and self._mesh.devices.flat[0].platform == "cpu":
             # One waiting step keeps a CPU busy. More would only hold memory and delay a stop.
             self._losses[-2].block_until_ready()
-        seed, rate = self._description.config.seed, self.standing.rate(self._config)
+        seed = self._description.config.seed
         self._state, loss = self._step(
-            self._state, self._lexicon, np.uint32(seed), np.float32(rate), *inputs
+            self._state, self._lexicon, np.uint32(seed), np.float32(self._rate()), *inputs
         )
         self._losses.append(loss)
+
+    def _rate(self) -> float:
+        return self.standing.rate(self._config, self._steps_an_epoch)
 
     def collect_losses(self) -> None:
         """Wait for the dispatched steps."""
@@ -152,7 +157,7 @@ class Trainer:
             "step": standing.step,
             "epoch": epoch,
             "loss": standing.loss_sum / standing.loss_steps,
-            "learning_rate": standing.rate(self._config),
+            "learning_rate": self._rate(),
             "pairs_per_second": round(self._pairs / (time.perf_counter() - self._since), 1),
         }
         if ends_epoch or standing.step % self._config.log_every == 0:
@@ -161,16 +166,15 @@ class Trainer:
             record |= self.score_dev()
         if ends_epoch:
             standing.end_epoch(record[f"dev_{self._config.select_by}"])
-            outcome = (
-                "the best so far" if not standing.bad_epochs else "no better; halving the rate"
-            )
+            worse = "no better" if self._config.decay_epochs else "no better; halving the rate"
+            outcome = worse if standing.bad_epochs else "the best so far"
             log.info("epoch %d: dev %s is %s", epoch, self._config.select_by, outcome)
         self._pairs, self._since = 0, time.perf_counter()
         return record
 
     def score_dev(self) -> dict[str, float]:
         record: dict[str, float] = {}
-        for name, (batcher, lexicon, gold) in self._dev.items():
+        for name, (batcher, lexicon, gold, _) in self._dev.items():
             scores = log_probabilities(
                 self._network, self._state.params, self._mesh, batcher, lexicon
             )

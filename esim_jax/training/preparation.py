@@ -14,8 +14,9 @@ from esim_jax.batch import Lexicon
 from esim_jax.config import Config
 from esim_jax.data.batching import Batcher
 from esim_jax.data.corpus import Corpus, load_corpus
-from esim_jax.data.labels import choose_labels, match_labels
+from esim_jax.data.labels import UNLABELLED, choose_labels, match_labels
 from esim_jax.data.sources import Source
+from esim_jax.data.teacher import Teacher
 from esim_jax.data.tokens import MAX_TOKENS
 from esim_jax.data.vector_files import load_vectors
 from esim_jax.data.vectors import Vectors
@@ -34,11 +35,12 @@ log = logging.getLogger(__name__)
 
 
 class Split(NamedTuple):
-    """A split's labelled pairs, ready for batching."""
+    """A split's pairs, ready for batching. One that only a teacher labels has the label -1."""
 
     batcher: Batcher
     lexicon: Lexicon
     labels: Int[np.ndarray, "pairs"]
+    teacher: Teacher | None
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Data:
             lexicon, unknown = description.vocabulary.look_up(corpus.words)
             warn_if_unknown(name, unknown, corpus.word_counts())
             batcher = Batcher(corpus, markers=description.config.model.markers)
-            splits[name] = Split(batcher, lexicon, corpus.labels)
+            splits[name] = Split(batcher, lexicon, corpus.labels, corpus.teacher)
         return splits
 
 
@@ -68,11 +70,10 @@ def load_data(config: Config) -> Data:
     for split in ["train", "dev"] if source.holds_out else ["train"]:
         corpus = corpora[split]
         counts.update(dict(zip(corpus.label_names, np.bincount(corpus.labels), strict=True)))
-    labels = choose_labels(source.name("train"), counts)
+    teacher = corpora["train"].teacher
+    labels = teacher.labels if teacher else choose_labels(source.name("train"), counts)
     for split, corpus in corpora.items():
-        name = source.name(split)
-        gold = np.array(match_labels(name, corpus.label_names, labels), np.int32)[corpus.labels]
-        kept = dataclasses.replace(corpus, label_names=list(labels), labels=gold).select(gold >= 0)
+        kept = _labelled(source.name(split), corpus, labels)
         log.info(
             "%s: %d pairs; %d without a label left out", split, len(kept), len(corpus) - len(kept)
         )
@@ -82,6 +83,24 @@ def load_data(config: Config) -> Data:
             )
         corpora[split] = kept
     return Data(labels, corpora)
+
+
+def _labelled(name: str, corpus: Corpus, labels: tuple[str, ...]) -> Corpus:
+    """The pairs that have a label, or a teacher's probabilities."""
+    if corpus.teacher and corpus.label_names == [UNLABELLED]:
+        indices = [-1]
+    else:
+        indices = match_labels(name, corpus.label_names, labels)
+    gold = np.array(indices, np.int32)[corpus.labels]
+    usable = gold >= 0
+    if corpus.teacher:
+        taught = corpus.teacher.covers
+        counts = taught.sum(), (taught & ~usable).sum()
+        log.info(
+            "%s: %d pairs have a teacher's probabilities, %d in place of a label", name, *counts
+        )
+        usable |= taught
+    return dataclasses.replace(corpus, label_names=list(labels), labels=gold).select(usable)
 
 
 def new_model(

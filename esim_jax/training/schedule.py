@@ -18,9 +18,12 @@ class Standing:
     loss_sum: float = 0.0  # since the last log line
     loss_steps: int = 0
 
-    def rate(self, config: TrainConfig) -> float:
+    def rate(self, config: TrainConfig, steps_an_epoch: int) -> float:
         """The learning rate of the next step."""
         warmth = min(1, (self.step + 1) / max(config.warmup_steps, 1))
+        if config.decay_epochs:
+            left = 1 - self.step / (config.decay_epochs * steps_an_epoch)
+            return config.learning_rate * warmth * left
         return config.learning_rate * warmth / 2**self.halvings
 
     def end_epoch(self, score: float) -> None:
@@ -34,6 +37,8 @@ class Standing:
     def why_finished(self, config: TrainConfig) -> str | None:
         if self.bad_epochs >= config.patience:
             return f"dev has not improved for {self.bad_epochs} epochs"
+        if 0 < config.decay_epochs <= self.epochs:
+            return f"the rate has reached 0 after train.decay_epochs, {config.decay_epochs}"
         if self.epochs >= config.epochs:
             return f"train.epochs is {config.epochs}; raise it to go on"
         if 0 < config.max_steps <= self.step:

@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, Int, UInt32
+from jaxtyping import Array, Float, UInt32
 
 from esim_jax.batch import Batch, Lexicon
 from esim_jax.devices import AXIS, SHARDED, WHOLE, compiler_options, per_device
 from esim_jax.model.esim import ESIM
 from esim_jax.model.network import Params
+from esim_jax.training.loss import Targets, batch_loss
 
 
 class State(NamedTuple):
@@ -22,17 +23,14 @@ class State(NamedTuple):
     adam: optax.ScaleByAdamState
 
 
-class Targets(NamedTuple):
-    labels: Int[Any, "pairs"]
-    weights: Float[Any, "pairs"]  # they sum to 1 over the global batch, and are 0 for filler
-
-
 def initial_state(params: Params) -> State:
     moments = (jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), params) for _ in range(2))
     return State(params, optax.ScaleByAdamState(np.zeros((), np.int32), *moments))
 
 
-def training_step(network: ESIM, mesh: Any, clip_norm: float) -> Callable[..., tuple[State, Array]]:
+def training_step(
+    network: ESIM, mesh: Any, clip_norm: float, temperature: float = 1
+) -> Callable[..., tuple[State, Array]]:
     def gradients(
         params: Params, lexicon: Lexicon, key: Array, batch: Batch, targets: Targets
     ) -> tuple[Array, Params]:
@@ -45,8 +43,7 @@ def training_step(network: ESIM, mesh: Any, clip_norm: float) -> Callable[..., t
                 rngs={"dropout": key},
                 method="_forward",
             )
-            losses = optax.softmax_cross_entropy_with_integer_labels(output.logits, targets.labels)
-            return jnp.sum(losses * targets.weights)
+            return batch_loss(output.logits, targets, temperature)
 
         own = jax.value_and_grad(loss)(params)
         return jax.lax.psum(own, AXIS) if mesh.size > 1 else own  # even a lone sum copies
@@ -72,6 +69,8 @@ def training_step(network: ESIM, mesh: Any, clip_norm: float) -> Callable[..., t
 
 
 @functools.lru_cache(maxsize=4)
-def compiled_training_step(network: ESIM, mesh: Mesh, clip_norm: float) -> Callable[..., Any]:
-    step = training_step(network, mesh, clip_norm)
+def compiled_training_step(
+    network: ESIM, mesh: Mesh, clip_norm: float, temperature: float
+) -> Callable[..., Any]:
+    step = training_step(network, mesh, clip_norm, temperature)
     return jax.jit(step, donate_argnums=0, compiler_options=compiler_options(mesh))

@@ -1,0 +1,43 @@
+"""Cross-entropy with the labels, and distillation from a teacher (Hinton et al. 2015)."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float, Int
+
+from esim_jax.training.preparation import Split
+
+
+class Targets(NamedTuple):
+    """Both kinds of weight together sum to 1 over the global batch, and are 0 for filler."""
+
+    labels: Int[Any, "pairs"]
+    weights: Float[Any, "pairs"]
+    teacher: Float[Any, "pairs labels"] | None = None
+    teacher_weights: Float[Any, "pairs"] | None = None
+
+
+def targets_of(split: Split, pairs: Int[np.ndarray, "*batch"], teacher_weight: float) -> Targets:
+    """All pairs weigh the same. One with both a label and a teacher divides its weight."""
+    labels = split.labels[pairs]
+    weights = ((pairs >= 0) / np.count_nonzero(pairs >= 0)).astype(np.float32)
+    if not split.teacher:
+        return Targets(labels, weights)
+    teacher = split.teacher.probabilities[pairs]
+    taught = teacher.any(axis=-1) * np.where(labels >= 0, teacher_weight, 1).astype(np.float32)
+    return Targets(np.maximum(labels, 0), weights * (1 - taught), teacher, weights * taught)
+
+
+def batch_loss(logits: Float[Array, "pairs labels"], targets: Targets, temperature: float) -> Array:
+    losses = optax.softmax_cross_entropy_with_integer_labels(logits, targets.labels)
+    loss = jnp.sum(losses * targets.weights)
+    if targets.teacher is None:
+        return loss
+    # Both sides are softened alike, so the student keeps the teacher's confidence. The square
+    # keeps the gradient's size the same at any temperature.
+    softened = jax.nn.softmax(jnp.log(jnp.maximum(targets.teacher, 1e-30)) / temperature)
+    divergences = optax.kl_divergence(jax.nn.log_softmax(logits / temperature), softened)
+    return loss + temperature**2 * jnp.sum(divergences * targets.teacher_weights)
