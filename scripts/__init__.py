@@ -1,0 +1,1 @@
+"""Tools that prepare data for distillation. They are not part of the installed package."""
