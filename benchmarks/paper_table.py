@@ -70,8 +70,9 @@ def main() -> None:
     parser.add_argument("--workdir", type=Path, default=Path("runs/paper_table"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     flags, overrides = parser.parse_known_args()
-    logging.getLogger("esim_jax").addHandler(logging.StreamHandler())
-    logging.getLogger("esim_jax").setLevel(logging.INFO)
+    logger = logging.getLogger("esim_jax")
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.setLevel(logging.INFO)
     try:
         settings = parse_overrides(overrides)
         print(table([accuracies(flags.workdir / f"seed_{s}", s, settings) for s in flags.seeds]))

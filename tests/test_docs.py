@@ -1,11 +1,12 @@
 import csv
 import re
 import shlex
+import shutil
 
 import pytest
 
 from benchmarks import paper_table
-from tests.helpers import ROOT
+from tests.helpers import ROOT, TINY
 
 
 def blocks(page, language):
@@ -25,6 +26,18 @@ def test_the_commands_of_the_own_data_page(esim, files, tmp_path, monkeypatch, c
     assert through_jax.startswith(through_onnx + " {")
     assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 94
     assert {path.name for path in tmp_path.glob("*.png")} == {"alignment.png", "confusion.png"}
+
+
+def test_the_commands_that_distil_an_ensemble(
+    esim, files, workdir, paper_workdir, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "files"))
+    shutil.copytree(workdir, "runs/a")
+    shutil.copytree(paper_workdir, "runs/b")
+    predict, train = blocks("distillation.md", "sh")[0].replace("\\\n", "").splitlines()
+    esim(*shlex.split(predict)[1:])
+    result = esim(*shlex.split(train)[1:], *TINY[1:], "--config.train.max_steps=1")
+    assert "93 pairs have a teacher's probabilities" in result.err
 
 
 @pytest.mark.parametrize(
