@@ -8,6 +8,8 @@ import optax
 import pytest
 from jax.sharding import AbstractMesh, NamedSharding
 from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.proto.summary_pb2 import Summary
+from tensorboardX.record_writer import masked_crc32c
 
 import esim_jax
 from esim_jax import devices
@@ -17,6 +19,7 @@ from esim_jax.errors import EsimError
 from esim_jax.inference.scoring import scoring_step
 from esim_jax.model.network import build_network
 from esim_jax.storage.saved import read_model
+from esim_jax.training.events import opening_event, scalar_event
 from esim_jax.training.loop import Trainer
 from esim_jax.training.loss import Targets
 from esim_jax.training.preparation import load_data, new_model
@@ -59,6 +62,19 @@ def test_the_workdir_has_logs_a_config_and_a_curve(workdir):
         losses += [value.simple_value for value in values if value.tag == "loss"]
         data = data[16 + size :]
     assert losses == pytest.approx([record["loss"] for record in records])
+
+
+@pytest.mark.parametrize("step", [1, 127, 128, 2**40])
+def test_events_are_the_bytes_that_a_library_writes(step):
+    def framed(event):
+        parts = struct.pack("<Q", event.ByteSize()), event.SerializeToString()
+        return b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in parts)
+
+    scalars = {f"dev_mismatched_{index}": index / 3 for index in range(9)}
+    values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
+    expected = Event(wall_time=1.5, step=step, summary=Summary(value=values))
+    assert scalar_event(1.5, step, scalars) == framed(expected)
+    assert opening_event(1.5) == framed(Event(wall_time=1.5, file_version="brain.Event:2"))
 
 
 def test_steps_are_optax_adam_with_clipping_on_the_mean_loss(start):

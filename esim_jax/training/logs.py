@@ -6,13 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from etils import epath
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.proto.summary_pb2 import Summary
-from tensorboardX.record_writer import masked_crc32c
 
 from esim_jax.errors import EsimError, brief
 from esim_jax.paths import is_remote, write_bytes
 from esim_jax.storage.workdir import METRICS, TENSORBOARD
+from esim_jax.training.events import opening_event, scalar_event
 
 _EVENTS = "events.out.tfevents.0.esim"
 _SECONDS_BETWEEN_UPLOADS = 60
@@ -24,7 +22,7 @@ class Logs:
     def __init__(self, workdir: epath.Path, step: int) -> None:
         self.records = [record for record in read_metrics(workdir) if record["step"] <= step]
         self._remote, self._uploaded_at = is_remote(workdir), 0.0
-        opening = _framed(Event(wall_time=time.time(), file_version="brain.Event:2"))
+        opening = opening_event(time.time())
         self._contents = {
             workdir / METRICS: [_line(record) for record in self.records],
             workdir / TENSORBOARD / _EVENTS: [opening, *map(_event, self.records)],
@@ -80,18 +78,5 @@ def _line(record: dict[str, Any]) -> bytes:
 
 
 def _event(record: dict[str, Any]) -> bytes:
-    scalars = [
-        Summary.Value(tag=name, simple_value=value)
-        for name, value in record.items()
-        if name not in ("step", "time")
-    ]
-    return _framed(
-        Event(wall_time=record["time"], step=record["step"], summary=Summary(value=scalars))
-    )
-
-
-def _framed(event: Any) -> bytes:
-    """A TFRecord. tensorboardX's own writer can neither rewind nor report a full disk."""
-    data = event.SerializeToString()
-    parts = len(data).to_bytes(8, "little"), data
-    return b"".join(part + int(masked_crc32c(part)).to_bytes(4, "little") for part in parts)
+    scalars = {name: value for name, value in record.items() if name not in ("step", "time")}
+    return scalar_event(record["time"], record["step"], scalars)
