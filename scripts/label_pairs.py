@@ -35,7 +35,7 @@ _BATCHES_A_BLOCK = 64  # a block is sorted by length, scored, and then written i
 
 
 class CrossEncoder:
-    def __init__(self, name: str, labels: str) -> None:
+    def __init__(self, name: str, labels: str, dtype: str) -> None:
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         try:
             import torch
@@ -49,7 +49,7 @@ class CrossEncoder:
                 name, trust_remote_code=False
             )
             model = transformers.AutoModelForSequenceClassification.from_pretrained(
-                name, trust_remote_code=False, dtype=torch.float32
+                name, trust_remote_code=False, dtype=getattr(torch, dtype)
             )
         except (OSError, ValueError) as error:
             raise EsimError(f"cannot load the teacher {name}: {brief(error)}") from error
@@ -66,7 +66,7 @@ class CrossEncoder:
             return_tensors="pt",
         )
         logits = self._model(**inputs.to(self._model.device)).logits
-        return np.asarray(logits.softmax(-1).cpu())
+        return np.asarray(logits.float().softmax(-1).cpu())
 
 
 def label_order(id2label: dict[int, str], given: str) -> list[str]:
@@ -131,7 +131,7 @@ def label(flags: argparse.Namespace) -> None:
         raise EsimError("--batch-size must be at least 1")
     rest = read_pairs(flags.data, file_options(flags), labelled=False)
     pairs = itertools.chain([check_columns(next(rest), _ADDED)], rest)  # fails before a download
-    teacher = CrossEncoder(flags.model, flags.labels)
+    teacher = CrossEncoder(flags.model, flags.labels, flags.dtype)
     log.info("%s: its outputs are %s", flags.model, ", ".join(teacher.labels))
     unfinished, lock = (output.with_suffix(f".jsonl.{end}") for end in ("partial", "lock"))
     try:
@@ -171,6 +171,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--output", required=True, type=Path, metavar="FILE.jsonl")
     add("--labels", default="", metavar="A,B,...", help="its outputs, if its config lacks them")
     add("--batch-size", type=int, default=32)
+    add("--dtype", choices=("float32", "bfloat16"), default="float32", help="of the teacher")
     add_file_options(parser)
     return run_script(label, parser.parse_args(arguments))
 

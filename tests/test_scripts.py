@@ -18,7 +18,7 @@ class Counting:
 
     labels, limit, seen = ("no", "yes"), np.inf, 0
 
-    def __init__(self, name, labels):
+    def __init__(self, name, labels, dtype):
         Counting.seen = 0
 
     def probabilities(self, pairs):
@@ -73,7 +73,8 @@ def test_the_label_order_comes_from_the_config_or_the_user():
             label_pairs.label_order(config, given)
 
 
-def test_a_teacher_loads_from_a_folder(files, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("dtype", "logit"), [("float32", np.log(2)), ("bfloat16", 177 / 256)])
+def test_a_teacher_loads_from_a_folder(files, tmp_path, monkeypatch, dtype, logit):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     transformers = pytest.importorskip("transformers")
     folder, output = tmp_path / "teacher", tmp_path / "out.jsonl"
@@ -85,8 +86,10 @@ def test_a_teacher_loads_from_a_folder(files, tmp_path, monkeypatch):
     model.save_pretrained(folder)
     (folder / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n")
     arguments = [f"--model={folder}", f"--data={files / 'dev.tsv'}", f"--output={output}"]
-    assert label_pairs.main(arguments) == 0
-    expected = pytest.approx({"contradiction": 0.5, "entailment": 0.25, "neutral": 0.25})
+    assert label_pairs.main([*arguments, f"--dtype={dtype}"]) == 0
+    rest = 1 / (np.exp(logit) + 2)
+    shares = {"contradiction": 1 - 2 * rest, "entailment": rest, "neutral": rest}
+    expected = pytest.approx(shares, abs=1e-6)
     assert [row["probabilities"] for row in rows_of(output)] == [expected] * 37
 
 
