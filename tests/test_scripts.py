@@ -73,8 +73,11 @@ def test_the_label_order_comes_from_the_config_or_the_user():
             label_pairs.label_order(config, given)
 
 
-@pytest.mark.parametrize(("dtype", "logit"), [("float32", np.log(2)), ("bfloat16", 177 / 256)])
-def test_a_teacher_loads_from_a_folder(files, tmp_path, monkeypatch, dtype, logit):
+@pytest.mark.parametrize(
+    ("flags", "first", "rest"),
+    [([], 0.5, 0.25), (["--dtype=bfloat16"], 0.499565, 0.250218)],  # log 2 rounds to 177 / 256
+)
+def test_a_teacher_loads_from_a_folder(files, tmp_path, monkeypatch, flags, first, rest):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     transformers = pytest.importorskip("transformers")
     folder, output = tmp_path / "teacher", tmp_path / "out.jsonl"
@@ -86,10 +89,8 @@ def test_a_teacher_loads_from_a_folder(files, tmp_path, monkeypatch, dtype, logi
     model.save_pretrained(folder)
     (folder / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n")
     arguments = [f"--model={folder}", f"--data={files / 'dev.tsv'}", f"--output={output}"]
-    assert label_pairs.main([*arguments, f"--dtype={dtype}"]) == 0
-    rest = 1 / (np.exp(logit) + 2)
-    shares = {"contradiction": 1 - 2 * rest, "entailment": rest, "neutral": rest}
-    expected = pytest.approx(shares, abs=1e-6)
+    assert label_pairs.main([*arguments, *flags]) == 0
+    expected = pytest.approx({"contradiction": first, "entailment": rest, "neutral": rest})
     assert [row["probabilities"] for row in rows_of(output)] == [expected] * 37
 
 
