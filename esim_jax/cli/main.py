@@ -61,7 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     before = logger.handlers, logger.level, logger.propagate
     logger.handlers, logger.propagate = [_LogLines()], False
     logger.setLevel(logging.INFO)
-    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the tracebacks that it raises
+    for name in "absl", "asyncio":  # these log the tracebacks of writes that Orbax raises for
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label that the locale cannot show
     sys.unraisablehook = _ignore_late_callbacks
