@@ -19,7 +19,7 @@ from benchmarks import generated
 from benchmarks.contenders import Contender, Ours, Yardstick
 from esim_jax.cli.train import parse_overrides
 from esim_jax.config import Config, FileConfig, freeze, load_config
-from esim_jax.data.pairs import read_pairs
+from esim_jax.data.reading.pairs import read_pairs
 
 Ask = Callable[..., Any]
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from esim_jax.config import Config, FileConfig
-from esim_jax.data.pairs import read_pairs
+from esim_jax.data.reading.pairs import read_pairs
 from esim_jax.paths import locate
 from esim_jax.runtime import keep_freed_memory, prepare_process
 
@@ -48,24 +48,27 @@ class Ours(Contender):
         import jax
 
         from esim_jax.devices import make_mesh
-        from esim_jax.inference.predictor import Member, Model
+        from esim_jax.inference.predictor import Model
+        from esim_jax.inference.scoring import Scorer
         from esim_jax.training.logs import Logs
-        from esim_jax.training.loop import Trainer
+        from esim_jax.training.loop import logged_steps
+        from esim_jax.training.optimizer import clipped_adam
         from esim_jax.training.preparation import load_data, new_model
-        from esim_jax.training.schedule import Standing
-        from esim_jax.training.step import initial_state
+        from esim_jax.training.schedule import Schedule
+        from esim_jax.training.step import State
+        from esim_jax.training.trainer import Trainer
 
         self._compiling: list[float] = []
         jax.monitoring.register_event_duration_secs_listener(self._note_compilation)
         self._config, self._mesh, data = config, make_mesh(), load_data(config)
-        self._description, self._params = new_model(config, data, None)
-        self._splits = data.splits(self._description)
-        state = initial_state(self._params)
-        self._trainer = Trainer(self._description, self._splits, self._mesh, state, Standing())
-        self._model = Model([Member(self._description, self._params)])
+        self._spec, self._params = new_model(config, data, None)
+        self._dev, adam = data.batchers(self._spec), clipped_adam(config.train.clip_norm)
+        state, train = State(self._params, adam.init(self._params)), self._dev.pop("train")
+        self._trainer = Trainer(self._spec, train, adam, self._mesh, state, Schedule())
+        self._model = Model([Scorer(self._spec, self._params)])
         logs = Logs(locate(folder), 0)
         self._steps: Iterator[bool] = itertools.chain.from_iterable(
-            self._trainer.logged_steps(logs) for _ in itertools.count()
+            logged_steps(self._trainer, self._dev, logs) for _ in itertools.count()
         )
 
     def _note_compilation(self, event: str, duration_secs: float, **details: object) -> None:
@@ -79,7 +82,9 @@ class Ours(Contender):
         """Compile all that a first epoch would, and describe its batches."""
         import jax
 
-        batcher, shapes = self._splits["train"].batcher, collections.Counter[tuple[int, ...]]()
+        from esim_jax.training.validation import score_dev
+
+        batcher, shapes = self._trainer.batcher, collections.Counter[tuple[int, ...]]()
         tokens = 0
         for planned in batcher.plan(self._config.train.batch_size, self._config.seed, 0):
             batch, _ = batcher.training_batch(planned, self._mesh.size)
@@ -88,7 +93,7 @@ class Ours(Contender):
             if shapes[batch.packing.shape] == 1:
                 self._trainer.dispatch(self._trainer.inputs(planned))
         self._trainer.collect_losses()
-        self._trainer.score_dev()
+        score_dev(self._trainer, self._dev)
         device = jax.devices()[0]
         return {
             "platform": device.platform,
@@ -120,8 +125,8 @@ class Ours(Contender):
         from esim_jax.inference.encoder import Encoder
         from esim_jax.inference.onnx_graph import build_onnx
 
-        encoder = Encoder(self._description)
-        graph = build_onnx(self._params, self._description.vocabulary.frozen_size)
+        encoder = Encoder(self._spec)
+        graph = build_onnx(self._params, self._spec.vocabulary.frozen_size)
         session = onnxruntime.InferenceSession(graph)
         pairs = [p[:2] for p in read_pairs(str(path), FileConfig()) if p.label][:count]
         return _milliseconds_each(lambda pair: session.run(None, encoder.encode([pair])), pairs)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from esim_jax.cli.train import parse_overrides
 from esim_jax.config import freeze, load_config
-from esim_jax.data.sources import Source
+from esim_jax.data.datasets.splits import Splits
 from esim_jax.errors import EsimError
 from esim_jax.inference.evaluation import evaluate
 from esim_jax.inference.predictor import load
@@ -47,12 +47,12 @@ def accuracies(folder: Path, seed: int, overrides: Mapping[str, str]) -> list[fl
     for name, (base, settings) in RUNS.items():
         config = freeze(load_config(base), {**overrides, **settings, "seed": seed})
         run(config, folder / name)
-    source = Source(config.data, seed)
-    pairs = list(source.pairs("test"))
+    splits = Splits(config.data, seed)
+    pairs = list(splits.pairs("test"))
     scores = []
     for _, members, _ in ROWS:
         model = load([folder / name for name in members])
-        report = evaluate(model, source.name("test"), pairs, renamed={}).report([], members)
+        report = evaluate(model, splits.name("test"), pairs, renamed={}).report([], members)
         scores.append(100 * report["accuracy"])
     return scores
 

@@ -22,16 +22,16 @@ _ESIM = [sys.executable, "-m", "esim_jax"]
 _LOAD_VECTORS = """
 import sys
 from esim_jax.config import VectorsConfig
-from esim_jax.data.vector_files import load_vectors
+from esim_jax.data.words.vector_files import load_vectors
 load_vectors(VectorsConfig(path=sys.argv[1])).find(["w1"])
 """
 _LOAD_PAIRS = """
 import sys
 from esim_jax.config import Config, freeze
 from esim_jax.data.corpus import load_corpus
-from esim_jax.data.sources import Source
+from esim_jax.data.datasets.splits import Splits
 config = freeze(Config(), {"data.train": sys.argv[1], "data.dev": sys.argv[1]})
-load_corpus(Source(config.data, 0), "train", config)
+load_corpus(Splits(config.data, 0), "train", config)
 """
 
 

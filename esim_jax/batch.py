@@ -6,7 +6,7 @@ from jaxtyping import Float, Int
 
 
 class Lexicon(NamedTuple):
-    """The distinct words of some text. Without a frozen table, `vectors` has no columns."""
+    """Distinct words: their rows in the trainable table, and their frozen vectors, if any."""
 
     ids: Int[Any, "words"]
     vectors: Float[Any, "words frozen"]
@@ -16,6 +16,7 @@ class Batch(NamedTuple):
     """One device's pairs. The axis of size 2 is the side: premise, then hypothesis.
 
     Attributes:
+        lexicon: The words that these pairs use.
         words: Each token's row in the lexicon.
         lengths: Tokens in each sentence; 0 in the pairs that only fill the batch up.
         packing: A grid whose rows each hold several sentences, end to end. A slot has the flat
@@ -25,6 +26,7 @@ class Batch(NamedTuple):
             and inner node i is node 2i + 1.
     """
 
+    lexicon: Lexicon
     words: Int[Any, "2 pairs steps"]
     lengths: Int[Any, "2 pairs"]
     packing: Int[Any, "steps rows"]

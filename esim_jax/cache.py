@@ -41,9 +41,7 @@ def file_digest(path: PathLike) -> str:
         memo = _memo_path(path)
         if memo and memo.exists() and len(known := memo.read_text(errors="replace")) == 64:
             return known
-        digest = hashlib.sha256()
-        while block := stream.read(1 << 22):
-            digest.update(block)
+        digest = hashlib.file_digest(stream, "sha256")
     if memo:
         with contextlib.suppress(OSError):
             memo.write_text(digest.hexdigest())

@@ -2,23 +2,33 @@
 
 import dataclasses
 import difflib
-import math
+import os
 import runpy
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+import msgspec
 from ml_collections import ConfigDict
+from msgspec import Meta
 
 from esim_jax.errors import EsimError, brief
 
+Encoder = Literal["lstm", "feedforward"]
+Attention = Literal["both", "premise", "hypothesis"]
+Enhancement = Literal["full", "concatenate"]
+Pooling = Literal["mean_max", "sum"]
 
-def _number(
-    default: float, at_least: float, below: float = math.inf, at_most: float = math.inf
-) -> Any:
-    return field(default=default, metadata={"range": (at_least, below, at_most)})
+# A description ends the sentence "it must be".
+Count = Annotated[int, Meta(ge=0, description="a whole number, at least 0")]
+Size = Annotated[int, Meta(ge=1, description="a whole number, at least 1")]
+Seed = Annotated[int, Meta(ge=0, lt=2**32, description="a whole number, at least 0, below 2³²")]
+Positive = Annotated[float, Meta(ge=1e-12, le=1e308, description="a number, at least 1e-12")]
+Temperature = Annotated[float, Meta(ge=0.01, le=1e308, description="a number, at least 0.01")]
+Share = Annotated[float, Meta(ge=0, le=1, description="a number, at least 0 and at most 1")]
+Rate = Annotated[float, Meta(ge=0, lt=1, description="a number, at least 0 and below 1")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,27 +52,27 @@ class DataConfig(FileConfig):
     dev: str = ""
     test: str = ""
     tokenizer: Literal["default", "whitespace"] = "default"
-    min_count: int = _number(1, at_least=1)
+    min_count: Size = 1
 
 
 @dataclass(frozen=True, kw_only=True)
 class VectorsConfig:
     path: str = ""
-    max_words: int = _number(0, at_least=0)
+    max_words: Count = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig:
     embedding: Literal["dual", "single"] = "dual"
-    embedding_size: int = _number(300, at_least=1)
-    hidden_size: int = _number(300, at_least=1)
-    dropout: float = _number(0.5, at_least=0, below=1)
+    embedding_size: Size = 300
+    hidden_size: Size = 300
+    dropout: Rate = 0.5
     trees: Literal["none", "parse", "full"] = "none"
-    encoder: Literal["lstm", "feedforward"] = "lstm"
-    attention: Literal["both", "premise", "hypothesis"] = "both"
-    enhancement: Literal["full", "concatenate"] = "full"
-    composition: Literal["lstm", "feedforward"] = "lstm"
-    pooling: Literal["mean_max", "sum"] = "mean_max"
+    encoder: Encoder = "lstm"
+    attention: Attention = "both"
+    enhancement: Enhancement = "full"
+    composition: Encoder = "lstm"
+    pooling: Pooling = "mean_max"
 
     @property
     def markers(self) -> bool:
@@ -72,27 +82,27 @@ class ModelConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig:
-    batch_size: int = _number(32, at_least=1)
-    learning_rate: float = _number(4e-4, at_least=1e-12)
-    warmup_steps: int = _number(0, at_least=0)
-    decay_epochs: int = _number(0, at_least=0)
-    clip_norm: float = _number(10.0, at_least=1e-12)
-    epochs: int = _number(64, at_least=1)
-    max_steps: int = _number(0, at_least=0)
-    patience: int = _number(5, at_least=1)
+    batch_size: Size = 32
+    learning_rate: Positive = 4e-4
+    warmup_steps: Count = 0
+    decay_epochs: Count = 0
+    clip_norm: Positive = 10.0
+    epochs: Size = 64
+    max_steps: Count = 0
+    patience: Size = 5
     select_by: Literal["accuracy", "macro_f1"] = "accuracy"
     dtype: Literal["float32", "bfloat16"] = "float32"
     init_from: str = ""
-    teacher_weight: float = _number(0.5, at_least=0, at_most=1)
-    temperature: float = _number(2.0, at_least=0.01)
-    checkpoint_every: int = _number(2000, at_least=1)
-    log_every: int = _number(50, at_least=1)
-    profile_steps: int = _number(0, at_least=0)
+    teacher_weight: Share = 0.5
+    temperature: Temperature = 2.0
+    checkpoint_every: Size = 2000
+    log_every: Size = 50
+    profile_steps: Count = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    seed: int = _number(0, at_least=0, below=2**32)
+    seed: Seed = 0
     data: DataConfig = field(default_factory=DataConfig)
     vectors: VectorsConfig = field(default_factory=VectorsConfig)
     model: ModelConfig = field(default_factory=ModelConfig)
@@ -129,15 +139,14 @@ def _shipped_configs() -> dict[str, Path]:
 
 def flatten(config: Config | ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
     """Settings by their dotted keys."""
-
-    def walk(prefix: str, values: Any) -> Iterator[tuple[str, Any]]:
-        for name, value in values.items():
-            if isinstance(value, ConfigDict | Mapping):
-                yield from walk(f"{prefix}{name}.", value)
-            else:
-                yield prefix + name, value
-
-    return dict(walk("", dataclasses.asdict(config) if isinstance(config, Config) else config))
+    flat: dict[str, Any] = {}
+    values = dataclasses.asdict(config) if isinstance(config, Config) else config
+    for name, value in values.items():
+        if isinstance(value, ConfigDict | Mapping):
+            flat |= {f"{name}.{key}": inner for key, inner in flatten(value).items()}
+        else:
+            flat[name] = value
+    return flat
 
 
 def freeze(
@@ -164,23 +173,24 @@ def _section(kind: Any, prefix: str, values: Mapping[str, Any]) -> Any:
     return kind(**settings)
 
 
-def _checked(key: str, value: Any, setting: dataclasses.Field[Any]) -> Any:
-    if choices := typing.get_args(setting.type):
-        if value not in choices:
-            raise EsimError(f"{key} is {value!r}; choose from {', '.join(filter(None, choices))}")
-        return value
-    if setting.type is str:
-        if not isinstance(value, str | Path):
-            raise EsimError(f"{key} is {value!r}; it must be text")
-        return str(value)
-    whole = setting.type is int
+def _checked(key: str, value: Any, setting: Any) -> Any:
     try:
-        number = int(str(value)) if whole else float(value)
+        # Python reads the numbers that come as text: msgspec takes only JSON's, and not ".5".
+        plain = os.fspath(value) if isinstance(setting.default, str) else value
+        return msgspec.convert(type(setting.default)(str(plain)), setting.type)
     except (TypeError, ValueError):
-        raise EsimError(f"{key} is {value!r}; it must be a {'whole ' * whole}number") from None
-    at_least, below, at_most = setting.metadata["range"]
-    if not at_least <= number < below or number > at_most:
-        upper = f" and below {below}" if below < math.inf else ""
-        upper += f" and at most {at_most}" if at_most < math.inf else ""
-        raise EsimError(f"{key} is {value}; it must be at least {at_least}{upper}")
-    return number
+        raise EsimError(f"{key} is {value!r}; {_advice(setting.type)}") from None
+
+
+def _advice(kind: Any) -> str:
+    if typing.get_origin(kind) is Literal:
+        return f"choose from {', '.join(filter(None, typing.get_args(kind)))}"
+    return f"it must be {'text' if kind is str else kind.__metadata__[0].description}"
+
+
+def check_choices(options: Any) -> None:
+    """Refuse a dataclass if a `Literal` field has some other value."""
+    for option in dataclasses.fields(options):
+        value, kind = getattr(options, option.name, None), option.type
+        if typing.get_origin(kind) is Literal and value not in typing.get_args(kind):
+            raise ValueError(f"{option.name} is {value!r}; {_advice(kind)}")

@@ -1,9 +1,11 @@
 """Data parallelism: one mesh axis, over the devices of one host or of several."""
 
+import collections
 import functools
 import importlib.util
+import itertools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +35,15 @@ def put(tree: Any, mesh: Mesh, spec: PartitionSpec = WHOLE) -> Any:
     )
 
 
+def prefetched(work: Iterator[Any], ahead: int) -> Iterator[Any]:
+    """Keep a few items on their way to the devices, or through them."""
+    queue = collections.deque(itertools.islice(work, ahead))
+    for item in work:
+        queue.append(item)
+        yield queue.popleft()
+    yield from queue
+
+
 def per_device(
     function: Callable[..., Any], mesh: Any, *specs: PartitionSpec
 ) -> Callable[..., Any]:
@@ -49,10 +60,16 @@ def per_device(
     return jax.shard_map(on_shard, mesh=mesh, in_specs=specs, out_specs=WHOLE, check_vma=False)
 
 
+def on_cpu(mesh: Any) -> bool:
+    return isinstance(mesh, Mesh) and mesh.devices.flat[0].platform == "cpu"
+
+
+def compiled(function: Callable[..., Any], mesh: Any, **options: Any) -> Callable[..., Any]:
+    return jax.jit(function, compiler_options=_cpu_options() if on_cpu(mesh) else {}, **options)
+
+
 @functools.cache
-def compiler_options(mesh: Mesh) -> dict[str, Any]:
-    if mesh.devices.flat[0].platform != "cpu":
-        return {}
+def _cpu_options() -> dict[str, Any]:
     # Products already use every core, so overlapping them only makes them fight for the cache.
     options = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
     try:

@@ -37,7 +37,7 @@ def list_folder(folder: epath.Path) -> list[epath.Path]:
 
 
 @contextlib.contextmanager
-def reading(path: PathLike) -> Iterator[IO[bytes]]:
+def reading(path: PathLike) -> Iterator[Any]:
     try:
         stream = locate(path).open("rb")
     except FileNotFoundError:

@@ -1,60 +1,40 @@
 """Progress on standard error: a bar on a terminal, plain log lines elsewhere."""
 
+import io
 import logging
 import sys
-import time
-from typing import Self
 
 from tqdm import tqdm
 
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LINES = 15
+_LINE = "{desc}: {n:,} of {total:,}{unit}{postfix}, {rate_noinv_fmt}, {remaining} left"
+_LINE_WITHOUT_TOTAL = "{desc}: {n:,}{unit}{postfix}, {rate_noinv_fmt}"
 
 
-class Progress:
+class ProgressBar(tqdm):
     """Counts units of work. It shows nothing unless the package's logger is at INFO."""
 
     def __init__(self, title: str, unit: str, total: int | None = None, done: int = 0) -> None:
-        self._title, self._unit, self._total = title, unit, total
-        self._done = self._done_at_line = done
-        self._time_at_line = time.monotonic()
-        self._note = ""
-        self._bar = tqdm(
+        self._logs = not sys.stderr.isatty()
+        super().__init__(
             desc=title,
             unit=f" {unit}",
             unit_scale=True,
             total=total,
             initial=done,
+            file=io.StringIO() if self._logs else None,  # or each log line would redraw it
             leave=False,
-            delay=0.5,
-            smoothing=0.05,
-            dynamic_ncols=True,
-            disable=not (log.isEnabledFor(logging.INFO) and sys.stderr.isatty()),
+            miniters=1,
+            delay=_SECONDS_BETWEEN_LINES if self._logs else 0.5,
+            mininterval=_SECONDS_BETWEEN_LINES if self._logs else 0.1,
+            bar_format=(_LINE if total else _LINE_WITHOUT_TOTAL) if self._logs else None,
+            dynamic_ncols=not self._logs,
+            disable=not log.isEnabledFor(logging.INFO),
         )
 
-    def advance(self, count: int) -> None:
-        self._done += count
-        if not self._bar.disable:
-            self._bar.update(count)
-        elif (seconds := time.monotonic() - self._time_at_line) >= _SECONDS_BETWEEN_LINES:
-            self._log_line((self._done - self._done_at_line) / seconds)
-            self._done_at_line, self._time_at_line = self._done, time.monotonic()
-
-    def note(self, text: str) -> None:
-        self._note = text
-        self._bar.set_postfix_str(text, refresh=False)
-
-    def _log_line(self, rate: float) -> None:
-        of_total = f" of {self._total:,}" if self._total else ""
-        parts = [f"{self._done:,}{of_total} {self._unit}", self._note]
-        parts.append(f"{rate:,.0f} {self._unit}/s")
-        if self._total and rate:
-            parts.append(f"{tqdm.format_interval((self._total - self._done) / rate)} left")
-        log.info("%s: %s", self._title, ", ".join(filter(None, parts)))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._bar.close()
+    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
+        if self._logs and msg is None:
+            log.info("%s", self)
+        return not self._logs and super().display(msg, pos)

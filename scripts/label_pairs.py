@@ -20,12 +20,13 @@ from filelock import FileLock, Timeout
 
 from esim_jax.cli.flags import add_file_options, file_options
 from esim_jax.cli.output import check_columns
-from esim_jax.data.columns import PROBABILITIES
 from esim_jax.data.labels import normalize_label
-from esim_jax.data.pairs import Pair, read_pairs
-from esim_jax.data.tokens import MAX_TOKENS
+from esim_jax.data.pairs import Pair
+from esim_jax.data.reading.columns import PROBABILITIES
+from esim_jax.data.reading.pairs import read_pairs
+from esim_jax.data.words.tokens import MAX_TOKENS
 from esim_jax.errors import EsimError, brief
-from esim_jax.progress import Progress
+from esim_jax.progress import ProgressBar
 from scripts.running import run_script
 
 log = logging.getLogger("esim_jax.scripts")
@@ -56,6 +57,10 @@ class CrossEncoder:
         self._model = model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
         self._model.requires_grad_(False)
 
+    def lengths(self, pairs: Sequence[Pair]) -> list[int]:
+        encoded = self._tokenizer([pair[:2] for pair in pairs], verbose=False)
+        return list(map(len, encoded["input_ids"]))
+
     def probabilities(self, pairs: Sequence[Pair]) -> np.ndarray:
         inputs = self._tokenizer(
             [pair.premise for pair in pairs],
@@ -83,7 +88,7 @@ def label_order(id2label: dict[int, str], given: str) -> list[str]:
 
 
 def scored(teacher: CrossEncoder, block: list[Pair], batch_size: int) -> np.ndarray:
-    order = np.argsort([len(pair.premise) + len(pair.hypothesis) for pair in block], kind="stable")
+    order = np.argsort(teacher.lengths(block), kind="stable")
     result = np.empty((len(block), len(teacher.labels)))
     for first in range(0, len(block), batch_size):
         batch = order[first : first + batch_size]
@@ -149,7 +154,7 @@ def _append(
 ) -> None:
     done, count = skip_done(partial, pairs, flags.model, teacher.labels), 0
     start = time.perf_counter()
-    with Progress("Labelling", "pairs", done=done) as progress:
+    with ProgressBar("Labelling", "pairs", done=done) as progress:
         while block := list(itertools.islice(pairs, _BATCHES_A_BLOCK * flags.batch_size)):
             for pair, shares in zip(block, scored(teacher, block, flags.batch_size), strict=True):
                 rounded = (float(f"{share:.6g}") for share in shares)
@@ -158,7 +163,7 @@ def _append(
                 )
             partial.flush()
             count += len(block)
-            progress.advance(len(block))
+            progress.update(len(block))
     rate = count / (time.perf_counter() - start)
     log.info("labelled %d pairs at %.1f a second; %d were done before", count, rate, done)
 

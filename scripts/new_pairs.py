@@ -15,8 +15,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from esim_jax.cli.flags import add_file_options, file_options
 from esim_jax.cli.output import check_output
-from esim_jax.data.pairs import Pair, read_pairs
-from esim_jax.data.tokens import normalize
+from esim_jax.data.pairs import Pair
+from esim_jax.data.reading.pairs import read_pairs
+from esim_jax.data.words.tokens import normalize
 from esim_jax.errors import EsimError
 from esim_jax.paths import writing
 from scripts.running import run_script

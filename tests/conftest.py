@@ -5,12 +5,17 @@ import socket
 import pytest
 from filelock import FileLock
 from hypothesis import settings
-
-from tests.helpers import TINY, Result, write_synthetic, write_vectors
+from jaxtyping import install_import_hook
 
 os.environ |= {"JAX_PLATFORMS": "cpu", "NO_GCE_CHECK": "true", "ORT_DISABLE_TELEMETRY": "1"}
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # the models are tiny; compile fast
 os.environ.pop("TFDS_DATA_DIR", None)
+
+# Every call in these modules is checked against its annotations, shapes included.
+_CHECKED = ["batch", "data.batches", "inference.metrics", "model", "training.loss"]
+install_import_hook([f"esim_jax.{name}" for name in _CHECKED], "beartype.beartype")
+
+from tests.helpers import TINY, Result, write_synthetic, write_vectors  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from esim_jax.data.synthetic import synthetic_split
-from esim_jax.data.tokens import tokenize
+from esim_jax.data.datasets.synthetic import synthetic_split
+from esim_jax.data.words.tokens import tokenize
 
 ROOT = Path(__file__).parent.parent
 TINY = [

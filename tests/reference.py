@@ -59,14 +59,17 @@ def layer(w, xs, tree):
     return np.hstack([lstm(w["forward"], xs), lstm(w["backward"], xs[::-1])[::-1]])
 
 
-def forward(w, ids, vectors, trees=(None, None), /, **settings):
-    """Logits and both attention matrices. The arguments have a premise and a hypothesis each."""
+def forward(w, ids, vectors, trees=(None, None), masks=((1, 1), (1, 1), 1, 1), /, **settings):
+    """Logits and both attention matrices. The arguments have a premise and a hypothesis each.
+
+    `masks` are dropout's: before each BiLSTM, one a sentence, and before each dense layer.
+    """
     encoded = []
     for side in 0, 1:
         xs = np.hstack([w["embedding"][ids[side]], vectors[side]])
         if trees[side] is not None:
             xs = np.array([row for x in xs for row in (x, w["inner_node"])][:-1])
-        encoded.append(layer(w["encode"], xs, trees[side]))
+        encoded.append(layer(w["encode"], xs * masks[0][side], trees[side]))
     scores = encoded[0] @ encoded[1].T
     attention, roots, pooled = (softmax(scores), softmax(scores.T)), [], []
     for side, name in enumerate(("premise", "hypothesis")):
@@ -76,12 +79,12 @@ def forward(w, ids, vectors, trees=(None, None), /, **settings):
         parts = (
             [x, aligned] if "enhancement" in settings else [x, aligned, x - aligned, x * aligned]
         )
-        v = layer(w["compose"], np.maximum(dense(w["enhance"], np.hstack(parts)), 0), trees[side])
+        enhanced = np.maximum(dense(w["enhance"], np.hstack(parts)), 0)
+        v = layer(w["compose"], enhanced * masks[1][side], trees[side])
         pooled += [v.sum(0)] if "pooling" in settings else [v.mean(0), v.max(0)]
         roots += [] if trees[side] is None else [v[root(trees[side])]]
-    return dense(
-        w["output"], np.tanh(dense(w["classify"], np.concatenate(roots + pooled)))
-    ), *attention
+    hidden = np.tanh(dense(w["classify"], np.concatenate(roots + pooled) * masks[2]))
+    return dense(w["output"], hidden * masks[3]), *attention
 
 
 def gradient(function, weights):

@@ -3,14 +3,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.generated import write_pairs
-from esim_jax.batch import Lexicon
 from esim_jax.config import Config, FileConfig
-from esim_jax.data.batching import Batcher
+from esim_jax.data.batches.batcher import Batcher
+from esim_jax.data.batches.packing import packing_grid, place
 from esim_jax.data.corpus import build_corpus
-from esim_jax.data.packing import packing_grid, place
-from esim_jax.data.pairs import Pair, read_pairs
-from esim_jax.data.vocabulary import RESERVED
+from esim_jax.data.pairs import Pair
+from esim_jax.data.reading.pairs import read_pairs
+from esim_jax.data.words.vocabulary import RESERVED, Vocabulary
 
+NO_WORDS = Vocabulary([], None)
 length = st.integers(1, 30) | st.integers(1, 520)
 corpora = st.lists(st.tuples(length, length), min_size=1, max_size=40).map(
     lambda lengths: build_corpus(
@@ -33,7 +34,7 @@ def test_packing_holds_each_sentence_once_unbroken(lengths):
 
 @given(corpora, st.sampled_from([4, 8, 12]), st.sampled_from([1, 2, 4]), st.booleans())
 def test_an_epoch_has_every_pair_once_with_its_own_tokens(corpus, size, devices, markers):
-    batcher, seen = Batcher(corpus, markers=markers), []
+    batcher, seen = Batcher(corpus, Vocabulary(corpus.words, None), markers=markers), []
     plan = batcher.plan(size, seed=0, epoch=0)
     assert len(plan) == -(-len(corpus) // size)
     for planned in plan:
@@ -42,25 +43,22 @@ def test_an_epoch_has_every_pair_once_with_its_own_tokens(corpus, size, devices,
         assert (batch.packing >= 0).sum() == batch.lengths.sum()
         for shard, row in np.argwhere(pairs >= 0):
             seen.append(pair := pairs[shard, row])
-            words = [
-                corpus.words[w - RESERVED] for w in batch.words[shard, 1, row] if w >= RESERVED
-            ]
+            ids = batch.lexicon.ids[shard][batch.words[shard, 1, row]]
+            words = [corpus.words[i - RESERVED] for i in ids if i >= RESERVED]
             assert words == [f"h{pair}"] * corpus.lengths[pair, 1]
     assert sorted(seen) == list(range(len(corpus)))
 
 
 @given(corpora, st.sampled_from([1, 3]))
 def test_scoring_counts_every_pair_once(corpus, devices):
-    words = RESERVED + len(corpus.words)
-    lexicon = Lexicon(np.arange(words), np.zeros((words, 0)))
-    batches = Batcher(corpus, markers=True).scoring_batches(lexicon, devices)
-    seen = np.concatenate([pairs[pairs >= 0] for _, _, pairs in batches])
+    batches = Batcher(corpus, NO_WORDS, markers=True).scoring_batches(devices)
+    seen = np.concatenate([pairs[pairs >= 0] for _, pairs in batches])
     assert sorted(seen) == list(range(len(corpus)))
 
 
 def test_snli_lengths_get_few_shapes_little_padding_and_a_new_order_each_epoch(tmp_path):
     pairs = read_pairs(str(write_pairs(tmp_path / "pairs.tsv", 12_000)), FileConfig())
-    batcher = Batcher(build_corpus(pairs, Config()), markers=False)
+    batcher = Batcher(build_corpus(pairs, Config()), NO_WORDS, markers=False)
     plan = batcher.plan(32, seed=0, epoch=0)
     grids = [batcher.training_batch(planned, 1)[0].packing for planned in plan]
     assert len({grid.shape for grid in grids}) <= 6

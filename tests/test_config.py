@@ -1,3 +1,7 @@
+import json
+import re
+
+import numpy as np
 import pytest
 
 import esim_jax
@@ -54,3 +58,24 @@ def test_importing_the_package_or_the_command_line_loads_no_framework():
 
 def test_the_public_names_exist():
     assert [getattr(esim_jax, name).__name__ for name in esim_jax.__all__] == esim_jax.__all__
+    assert set(esim_jax.__all__) <= set(dir(esim_jax))
+
+
+@pytest.mark.parametrize("written", [".5", "5e-1", " 0.5", 0.5, np.float32(0.5)])
+def test_numbers_are_read_as_python_reads_them(written):
+    assert freeze(Config(), {"model.dropout": written}).model.dropout == 0.5
+
+
+def test_released_configs_keep_their_values():
+    released = json.loads((ROOT / "tests" / "formats" / "v1" / "configs.json").read_text())
+    assert len(released) == 9
+    for name, values in released.items():
+        assert freeze(esim_jax.load_config(name)) == freeze(values)
+
+
+def test_imports_point_down():
+    order = ["cli", "api", "training", "inference", "storage", "model", "data"]
+    for level, package in enumerate(order):
+        for path in (ROOT / "esim_jax" / package).rglob("*.py"):
+            imported = set(re.findall(r"from esim_jax\.(\w+)", path.read_text()))
+            assert not imported & set(order[:level]), path

@@ -10,9 +10,11 @@ import types
 import pytest
 
 from esim_jax.config import DataConfig
-from esim_jax.data.download import DOWNLOADS, Download, fetch
-from esim_jax.data.sources import Source
-from esim_jax.data.synthetic import synthetic_split
+from esim_jax.data.datasets import download as downloads
+from esim_jax.data.datasets.catalogue import DOWNLOADS, Download
+from esim_jax.data.datasets.download import fetch
+from esim_jax.data.datasets.splits import Splits
+from esim_jax.data.datasets.synthetic import synthetic_split
 from esim_jax.errors import EsimError
 from tests.helpers import TINY, metrics, serving
 from tests.test_readers import json_lines, zipped
@@ -23,7 +25,8 @@ BLOB = random.Random(0).randbytes(300_000)
 @pytest.fixture
 def server(empty_cache, monkeypatch):
     """`offer` serves a download. A request gets no more bytes than the next of `limits`."""
-    state = types.SimpleNamespace(files={}, limits=[], starts=[], ranges=True)
+    state = types.SimpleNamespace(files={}, limits=[], starts=[], waits=[], ranges=True)
+    back_off = downloads._BACK_OFF
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
@@ -46,6 +49,9 @@ def server(empty_cache, monkeypatch):
         monkeypatch.setitem(DOWNLOADS, name, download)
 
     state.offer = offer
+    monkeypatch.setattr(
+        downloads, "_BACK_OFF", lambda attempt: state.waits.append(back_off(attempt)) or 0
+    )
     with serving(Handler) as address:
         yield state
 
@@ -79,6 +85,7 @@ def test_a_failed_download_says_what_to_do_and_resumes_next_time(server):
     server.limits = [200_000, 0, 0, 0]
     with pytest.raises(EsimError, match=r"--config\.data\.archive=FILE"):
         fetch("snli", "data.archive")
+    assert server.waits[:3] == [1, 2, 4]
     assert fetch("snli", "data.archive").read_bytes() == BLOB
     assert server.starts[-1] > 100_000
 
@@ -93,9 +100,9 @@ def test_a_wrong_checksum_keeps_nothing(server, empty_cache):
 def test_a_local_archive_and_the_official_one_stay_apart(server, tmp_path):
     server.offer("snli", snli(5))
     (tmp_path / "sample.zip").write_bytes(snli(3))
-    local = Source(DataConfig(name="snli", archive=str(tmp_path / "sample.zip")), 0)
-    official = Source(DataConfig(name="snli"), 0)
-    assert [len(list(source.pairs("dev"))) for source in (local, official, local)] == [4, 6, 4]
+    local = Splits(DataConfig(name="snli", archive=str(tmp_path / "sample.zip")), 0)
+    official = Splits(DataConfig(name="snli"), 0)
+    assert [len(list(splits.pairs("dev"))) for splits in (local, official, local)] == [4, 6, 4]
     assert local.identity("dev") != official.identity("dev")
     pairs = list(official.pairs("train"))
     assert [p.premise for p in pairs[:5]] == [r["sentence1"] for r in synthetic_split("train")][:5]
@@ -105,11 +112,11 @@ def test_a_local_archive_and_the_official_one_stay_apart(server, tmp_path):
 
 def test_a_damaged_prepared_dataset_is_rebuilt(empty_cache, tmp_path):
     (tmp_path / "sample.zip").write_bytes(snli(3))
-    source = Source(DataConfig(name="snli", archive=str(tmp_path / "sample.zip")), 0)
-    before = list(source.pairs("dev"))
+    splits = Splits(DataConfig(name="snli", archive=str(tmp_path / "sample.zip")), 0)
+    before = list(splits.pairs("dev"))
     (shard,) = empty_cache.rglob("*-dev.array_record*")
     shard.write_bytes(shard.read_bytes()[:100])
-    assert list(source.pairs("dev")) == before
+    assert list(splits.pairs("dev")) == before
 
 
 def test_multinli_and_glove_download_train_and_evaluate(server, esim, files, tmp_path):
@@ -153,8 +160,8 @@ def test_dev_is_held_out_by_whole_premises_and_by_the_seed(tmp_path):
     (tmp_path / "pairs.tsv").write_text("".join(rows))
 
     def premises(split, seed):
-        source = Source(DataConfig(train=str(tmp_path / "pairs.tsv")), seed)
-        return [pair.premise for pair in source.pairs(split)]
+        splits = Splits(DataConfig(train=str(tmp_path / "pairs.tsv")), seed)
+        return [pair.premise for pair in splits.pairs(split)]
 
     train, dev = premises("train", 0), premises("dev", 0)
     assert (len(train), len(dev)) == (270, 30)

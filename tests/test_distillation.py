@@ -1,19 +1,22 @@
 """Training on a teacher's probabilities."""
 
+import dataclasses
 import json
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import esim_jax
-from esim_jax.config import FileConfig
-from esim_jax.data.pairs import Pair, label_reader
-from esim_jax.data.teacher import Teacher, TeacherReader
+from esim_jax.config import Config, FileConfig
+from esim_jax.data.corpus import build_corpus
+from esim_jax.data.pairs import Pair
+from esim_jax.data.reading.pairs import label_reader
+from esim_jax.data.reading.teacher import Teacher, TeacherReader
 from esim_jax.errors import EsimError
 from esim_jax.training.loss import batch_loss, targets_of
-from esim_jax.training.preparation import Split
 from tests.helpers import PAIRS, metrics, probabilities
 
 SHARES = {"contradiction": 0.7, "entailment": 0.2, "neutral": 0.1}
@@ -41,12 +44,13 @@ def rewritten(files, path, change):
     return f"--config.data.train={path}"
 
 
-@pytest.mark.parametrize("temperature", [1, 3])
+@pytest.mark.parametrize("temperature", [1.0, 3.0])
 def test_the_loss_follows_the_equation_for_every_kind_of_row(temperature):
     logits = np.random.default_rng(0).normal(size=(4, 3))
     shares = np.float32([[0.7, 0.2, 0.1], [0, 0, 0], [0.5, 0.25, 0.25]])
-    split = Split(None, None, np.array([1, 2, -1]), Teacher(("a", "b", "c"), shares))
-    targets = targets_of(split, np.array([0, 1, 2, -1]), 0.25)
+    taught = {"labels": np.array([1, 2, -1]), "teacher": Teacher(("a", "b", "c"), shares)}
+    corpus = dataclasses.replace(build_corpus([Pair("a", "b")] * 3, Config()), **taught)
+    targets = targets_of(corpus, np.array([0, 1, 2, -1]), 0.25)
 
     def divergence(row):
         teacher = softmax(np.log(shares[row]) / temperature)
@@ -54,7 +58,9 @@ def test_the_loss_follows_the_equation_for_every_kind_of_row(temperature):
 
     both = 0.25 * divergence(0) - 0.75 * np.log(softmax(logits[0])[1])
     expected = (both - np.log(softmax(logits[1])[2]) + divergence(2)) / 3
-    assert batch_loss(logits, targets, temperature) == pytest.approx(expected, abs=1e-5)
+    assert batch_loss(jnp.asarray(logits), targets, temperature) == pytest.approx(
+        expected, abs=1e-5
+    )
 
 
 @given(st.lists(st.none() | st.permutations(list(SHARES.items())), min_size=1), st.booleans())

@@ -3,10 +3,13 @@ import re
 import shlex
 import shutil
 
+import jax
+import numpy as np
 import pytest
 
+import esim_jax
 from benchmarks import paper_table
-from tests.helpers import ROOT, TINY
+from tests.helpers import ROOT, TINY, probabilities
 
 
 def blocks(page, language):
@@ -24,6 +27,10 @@ def test_the_commands_of_the_own_data_page(esim, files, tmp_path, monkeypatch, c
         exec(code)
     through_jax, through_onnx = capsys.readouterr().out.splitlines()
     assert through_jax.startswith(through_onnx + " {")
+    scope = {}
+    exec(blocks("reference.md", "python")[0], scope)
+    expected = probabilities(esim_jax.load("my-model").predict(scope["pairs"]))
+    np.testing.assert_allclose(jax.nn.softmax(scope["logits"]), expected, atol=1e-5)
     assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 94
     assert {path.name for path in tmp_path.glob("*.png")} == {"alignment.png", "confusion.png"}
 

@@ -6,7 +6,7 @@ import pytest
 import esim_jax
 from esim_jax.config import FileConfig
 from esim_jax.data.labels import NLI_LABELS
-from esim_jax.data.pairs import read_pairs
+from esim_jax.data.reading.pairs import read_pairs
 from esim_jax.inference.metrics import compute_metrics, roc_auc, wilson_interval
 from tests.helpers import metrics, probabilities
 

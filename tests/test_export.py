@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 
@@ -9,7 +10,9 @@ import safetensors.numpy
 from flax.traverse_util import unflatten_dict
 
 import esim_jax
-from esim_jax.storage.description import read_description
+from esim_jax.config import ModelConfig
+from esim_jax.inference import export
+from esim_jax.storage.spec import read_spec
 from tests.helpers import PAIRS, ROOT, metrics, probabilities, run_python, snapshot
 from tests.reference import softmax
 
@@ -34,9 +37,9 @@ def test_a_moved_folder_predicts_alike_with_nothing_else(
 
 
 def test_max_vectors_keeps_the_first_and_the_training_words(esim, workdir, tmp_path):
-    whole = list(read_description(workdir).vocabulary.frozen.index)
+    whole = list(read_spec(workdir).vocabulary.frozen.index)
     esim("export", "--model", workdir, "--output", tmp_path / "small", "--max-vectors=2")
-    assert list(read_description(tmp_path / "small").vocabulary.frozen.index) == whole[:-2]
+    assert list(read_spec(tmp_path / "small").vocabulary.frozen.index) == whole[:-2]
     assert esim_jax.load(tmp_path / "small").predict(PAIRS[:2]) == esim_jax.load(workdir).predict(
         PAIRS[:2]
     )
@@ -72,6 +75,16 @@ def test_a_tree_model_exports_as_a_folder_only(esim, tree_workdir, tmp_path):
         esim("eval", "--model", path, "--json").json for path in (tree_workdir, tmp_path / "tree")
     ]
     assert reports[0] == reports[1]
+
+
+def test_onnx_refuses_a_setting_that_it_has_never_heard_of(monkeypatch):
+    later = dataclasses.make_dataclass(
+        "Later", [("depth", int, 1)], bases=(ModelConfig,), frozen=True
+    )
+    monkeypatch.setattr(export, "ModelConfig", later)
+    export._check_onnx(later(embedding="single", hidden_size=7))
+    with pytest.raises(esim_jax.EsimError, match=r"has no model\.depth=2"):
+        export._check_onnx(later(depth=2))
 
 
 def test_an_export_is_never_overwritten(esim, tiny, workdir, exported):

@@ -2,24 +2,29 @@ import dataclasses
 import functools
 import random
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import jaxtyping
 import numpy as np
 import optax
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jaxtyping import TypeCheckError
 
 import esim_jax
 from benchmarks.paper_table import RUNS
 from esim_jax.config import Config, freeze
-from esim_jax.data.batching import Batcher
+from esim_jax.data.batches.batcher import Batcher
 from esim_jax.data.corpus import analyse, build_corpus
 from esim_jax.data.pairs import Pair
-from esim_jax.data.vocabulary import END, RESERVED, START, Lexicon
-from esim_jax.model.attention import attend, mean_max_pool
-from esim_jax.model.layers import PairDropout
-from esim_jax.model.network import build_network, initial_params
+from esim_jax.data.words.vocabulary import END, RESERVED, START, Vocabulary
+from esim_jax.model.attention import attend
+from esim_jax.model.dropout import PairDropout
+from esim_jax.model.layers import BiLSTM
+from esim_jax.model.network import build_network, initial_params, run_network
+from esim_jax.model.pooling import mean_max_pool
 from tests import reference
 
 LENGTHS = [(1, 4), (7, 1), (3, 5), (2, 2)]
@@ -47,22 +52,23 @@ class Case:
             self.pairs.append(Pair(*map(" ".join, sides), parses=parses))
         self.corpus = build_corpus(self.pairs, config)
         words, frozen = RESERVED + len(self.corpus.words), 2 * (config.model.embedding == "dual")
-        self.lexicon = Lexicon(np.arange(words), values.normal(size=(words, frozen)).astype("f"))
+        self.vectors = values.normal(size=(words, frozen)).astype("f")
         self.network = build_network(config.model, words, 3)
         shapes = jax.eval_shape(functools.partial(initial_params, self.network, frozen), 0)
         self.params = jax.tree.map(lambda x: values.normal(0, 0.7, x.shape).astype("f"), shapes)
         self.exact = jax.tree.map(lambda x: x.astype(float), self.params)
-        self.batcher = Batcher(self.corpus, markers=config.model.markers)
+        vocabulary = Vocabulary(self.corpus.words, None)
+        self.batcher = Batcher(self.corpus, vocabulary, markers=config.model.markers)
+        self.batcher.lexicon = self.batcher.lexicon._replace(vectors=self.vectors)
         batch, _ = self.batcher.training_batch(np.array([*range(len(lengths)), -1]), 1)
         self.batch = jax.tree.map(lambda x: jnp.asarray(x[0]), batch)
         self.settings = {key.removeprefix("model."): value for key, value in settings.items()}
 
-    def output(self, params, network=None):
-        apply = (network or self.network).apply
-        return apply({"params": params}, self.batch, self.lexicon, method="_forward")
+    def output(self, params, network=None, key=None):
+        return run_network(network or self.network, params, self.batch, key)
 
-    def expected(self, weights):
-        for pair in self.pairs:
+    def expected(self, weights, masks=()):
+        for row, pair in enumerate(self.pairs):
             sentences, trees = zip(
                 *(analyse(pair, side, self.config) for side in (0, 1)), strict=True
             )
@@ -70,11 +76,12 @@ class Case:
             if self.config.model.markers:
                 ids = [[START, *side, END] for side in ids]
             trees = (None, None) if self.config.model.trees == "none" else trees
-            vectors = [self.lexicon.vectors[side] for side in ids]
-            yield reference.forward(weights, ids, vectors, trees, **self.settings)
+            vectors = [self.vectors[side] for side in ids]
+            own = [[mask[row] for mask in masks]] if masks else []
+            yield reference.forward(weights, ids, vectors, trees, *own, **self.settings)
 
-    def check_outputs(self, output):
-        for row, (logits, *attention) in enumerate(self.expected(self.exact)):
+    def check_outputs(self, output, masks=()):
+        for row, (logits, *attention) in enumerate(self.expected(self.exact, masks)):
             np.testing.assert_allclose(output.logits[row], logits, atol=1e-5)
             for side, expected in enumerate(attention):
                 padded = np.zeros(output[1 + side].shape[1:])
@@ -89,19 +96,31 @@ class Case:
     [{}, {"model.embedding": "single"}, {"model.embedding": "single", "model.trees": "parse"}],
     ids=["dual", "single", "tree"],
 )
-def test_outputs_and_gradients_match_the_equations(settings):
-    case = Case(settings)
+def test_training_matches_the_equations_with_its_dropout_and_gradients(settings):
+    case = Case(settings | {"model.dropout": 0.25})
     mix = np.random.default_rng(1).normal(size=(len(LENGTHS), 3))
 
     def objective(params):
-        output = case.output(params)
-        return (output.logits[:-1] * mix).sum(), output
+        masks = []
 
-    gradients, output = jax.jit(jax.grad(objective, has_aux=True))(case.params)
-    case.check_outputs(output)
+        def note_masks(method, arguments, named, context):
+            result = method(*arguments, **named)
+            masks.extend([result] * (context.method_name == "masks"))
+            return result
+
+        with nn.intercept_methods(note_masks):
+            output = case.output(params, key=jax.random.key(0))
+        return (output.logits[:-1] * mix).sum(), (output, masks)
+
+    gradients, (output, masks) = jax.jit(jax.grad(objective, has_aux=True))(case.params)
+    masks = jax.device_get(masks)
+    assert [np.unique(mask).tolist() for mask in masks] == [[0, pytest.approx(4 / 3)]] * 4
+    assert (masks[0][:, 0] != masks[0][:, 1]).any()  # each sentence has its own
+    case.check_outputs(output, masks)
     assert case.batch.packing.shape[1] < 2 * len(LENGTHS)  # sentences do share rows
     expected = reference.gradient(
-        lambda w: (np.array([logits for logits, *_ in case.expected(w)]) * mix).sum(), case.exact
+        lambda w: (np.array([logits for logits, *_ in case.expected(w, masks)]) * mix).sum(),
+        case.exact,
     )
     jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-4), gradients, expected)
 
@@ -125,13 +144,11 @@ def test_scoring_batches_match_the_equations(trees):
     """Long and short pairs, in several buckets, through the look-up by distinct word."""
     case = Case({"model.trees": trees}, [(50, 3), (1, 1)] + [(9, 5)] * 60)
     logits, looked_up = np.zeros((len(case.pairs), 3)), False
-    apply = jax.jit(functools.partial(case.network.apply, method="_forward"))
-    for shards in case.batcher.scoring_batches(case.lexicon, 1):
-        batch, lexicon, pairs = jax.tree.map(lambda x: x[0], shards)
-        looked_up |= len(lexicon.ids) < batch.packing.size
-        logits[pairs[pairs >= 0]] = apply({"params": case.params}, batch, lexicon).logits[
-            pairs >= 0
-        ]
+    apply = jax.jit(functools.partial(run_network, case.network, case.params))
+    for shards in case.batcher.scoring_batches(1):
+        batch, pairs = jax.tree.map(lambda x: x[0], shards)
+        looked_up |= len(batch.lexicon.ids) < batch.packing.size
+        logits[pairs[pairs >= 0]] = apply(batch).logits[pairs >= 0]
     assert looked_up
     np.testing.assert_allclose(logits, [row[0] for row in case.expected(case.exact)], atol=1e-5)
 
@@ -209,15 +226,61 @@ def test_a_dropout_mask_follows_the_pairs_place():
 @given(st.integers(1, 6), st.integers(1, 6), st.integers(0, 999))
 def test_masking_equals_slicing(a, b, seed):
     x = -np.abs(np.random.default_rng(seed).normal(size=(2, 1, 6, 4))).astype("f")  # all negative
-    mask = np.arange(6) < np.array([[a], [b]])[..., None]
-    weights = np.asarray(attend(x, mask))[0, 0]
+    (premise, hypothesis), lengths = jnp.asarray(x), jnp.array([[a], [b]])
+    weights = np.asarray(attend(premise, lengths[0], hypothesis, lengths[1])[0])[0]
     expected = reference.softmax(x[0, 0, :a] @ x[1, 0, :b].T)
     np.testing.assert_allclose(weights[:a, :b], expected, atol=1e-5)
     assert np.count_nonzero(weights) == a * b
     real = x[1, 0, :b]
-    np.testing.assert_allclose(
-        mean_max_pool(x, mask)[1, 0], [*real.mean(0), *real.max(0)], atol=1e-6
-    )
+    pooled = mean_max_pool(hypothesis, lengths[1])[0]
+    np.testing.assert_allclose(pooled, [*real.mean(0), *real.max(0)], atol=1e-6)
+
+
+def test_the_bilstm_works_alone_on_padded_arrays():
+    x, lengths = jax.random.normal(jax.random.key(0), (3, 5, 2)), jnp.array([5, 2, 1])
+    states, variables = jax.jit(BiLSTM(4).init_with_output)(jax.random.key(1), x, lengths)
+    for row, length in enumerate(lengths):
+        expected = reference.layer(jax.device_get(variables["params"]), x[row, :length], None)
+        np.testing.assert_allclose(states[row, :length], expected, atol=1e-5)
+        assert not states[row, length:].any()
+
+
+def test_shapes_are_checked_while_testing():
+    with pytest.raises(TypeCheckError):
+        mean_max_pool(jnp.zeros((3, 5, 2)), jnp.ones(1, int))
+
+
+def test_the_public_module_has_every_derivative():
+    case, rng = Case({}), np.random.default_rng(3)
+    ids, vectors = rng.integers(0, 8, (2, 1, 3)), rng.normal(size=(2, 1, 3, 2))
+
+    def total(premise_vectors):
+        inputs = ids[0], np.array([3]), ids[1], np.array([3]), premise_vectors, vectors[1]
+        return case.network.apply({"params": case.params}, *inputs).logits.sum()
+
+    def exact(premise_vectors):
+        both = premise_vectors[0], vectors[1, 0]
+        return reference.forward(case.exact, ids[:, 0], both)[0].sum()
+
+    expected = reference.gradient(exact, vectors[0].copy())
+    assert abs(expected).min() > 1e-4
+    for derivative in jax.grad, jax.jacfwd:
+        np.testing.assert_allclose(jax.jit(derivative(total))(vectors[0]), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "option", ["encoder", "attention", "enhancement", "composition", "pooling"]
+)
+def test_an_unknown_option_is_refused(option, monkeypatch):
+    monkeypatch.setattr(jaxtyping.config, "jaxtyping_disable", True)  # as users have it
+    with pytest.raises(ValueError, match=f"{option} is 'gru'; choose from"):
+        esim_jax.ESIM(9, **{option: "gru"})
+
+
+def test_the_tree_module_says_what_it_reads():
+    ids, lengths = jnp.zeros((1, 2), int), jnp.ones(1, int)
+    with pytest.raises(ValueError, match="hold no trees"):
+        Case({"model.trees": "full"}).network.init(jax.random.key(0), ids, lengths, ids, lengths)
 
 
 @pytest.mark.parametrize("dual", [True, False])
@@ -261,8 +324,4 @@ def test_full_width_matches_the_pytorch_yardstick(dual):
 
     found = jax.jit(jax.grad(loss, has_aux=True))(converted(torch.detach))
     expected = converted(lambda value: value.grad), logits.detach().numpy()
-    print(
-        "largest difference",
-        max(jax.tree.leaves(jax.tree.map(lambda a, b: abs(a - b).max(), found, expected))),
-    )
     jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-4), found, expected)

@@ -13,7 +13,7 @@ from matplotlib import font_manager
 import esim_jax
 from esim_jax.data.pairs import Pair
 from esim_jax.inference import predictor
-from esim_jax.inference.scoring import compiled_scoring_step
+from esim_jax.inference.scoring import scoring_step
 from tests.helpers import PAIRS, probabilities, right_branching
 
 
@@ -39,7 +39,7 @@ def test_threads_get_their_own_answers(model):
 
 def test_varied_lengths_do_not_keep_compiling(model):
     rng, member = random.Random(0), model._members[0]
-    step = compiled_scoring_step(member.network, member.mesh)
+    step = scoring_step(member.network, member.mesh)
     before = step._cache_size()
     for _ in range(40):
         count = rng.choice([1, rng.randrange(300)])

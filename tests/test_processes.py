@@ -15,6 +15,17 @@ from tests.helpers import ROOT, final_state, finish, metrics, snapshot, spawn
 from tests.test_resume import assert_same_run
 
 KILLS = int(os.environ.get("ESIM_TEST_KILLS", "3"))
+# Kills itself when a checkpoint from the given step on is written, and not yet renamed.
+DIE_IN_MID_SAVE = """
+import os, re, signal, sys
+from esim_jax.cli.main import main
+def watch(event, details):
+    saved = event == "os.rename" and re.search(r"checkpoints/(\\d+)$", str(details[1]))
+    if saved and int(saved[1]) >= int(sys.argv[1]):
+        os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(watch)
+main(sys.argv[2:])
+"""
 
 
 def wait_for(condition, process):
@@ -37,23 +48,18 @@ def test_a_killed_run_ends_bit_identical(esim, tiny, tmp_path):
     esim(*command, "--workdir", tmp_path / "whole")
     assert len({record["learning_rate"] for record in metrics(tmp_path / "whole")}) > 1
     command += ["--workdir", run, "--config.train.checkpoint_every=5"]
-    in_mid_save = 0
     for kill in range(KILLS):
         step = 12 * (kill + 1) + rng.randrange(-5, 6)
-        with spawn(*command) as process:
-            try:
-                wait_for(lambda: steps_logged(run) >= step, process)  # noqa: B023
-                if kill % 2:
-                    time.sleep(rng.random() * 0.1)
-                else:
-                    wait_for(lambda: any(run.glob("checkpoints/*tmp*")), process)
-                    time.sleep(rng.random() * 0.02)
-            finally:
-                process.kill()
+        if kill % 2:
+            with spawn(*command) as process:
+                try:
+                    wait_for(lambda: steps_logged(run) >= step, process)  # noqa: B023
+                finally:
+                    process.kill()
+        else:
+            process = subprocess.run([sys.executable, "-c", DIE_IN_MID_SAVE, str(step), *command])
+            assert any(run.glob("checkpoints/*tmp*/weights"))
         assert process.returncode == -signal.SIGKILL
-        in_mid_save += any(run.glob("checkpoints/*tmp*"))
-    print(f"{in_mid_save} of {KILLS} kills came in mid-save")
-    assert in_mid_save
     esim(*command)
     assert_same_run(run, tmp_path / "whole")
 

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from esim_jax.config import FileConfig
-from esim_jax.data.pairs import read_pairs
+from esim_jax.data.reading.pairs import read_pairs
 from esim_jax.errors import EsimError
 
 ROWS = [
@@ -218,6 +218,11 @@ def test_label_spellings_and_absent_labels(read):
 
 def test_a_json_array_on_one_line_may_pass_the_line_limit(read):
     assert read(json.dumps(RECORDS * 5000)) == ROWS * 5000
+
+
+def test_an_extension_does_not_outweigh_the_content(tmp_path):
+    (tmp_path / "unpacked.tsv.gz").write_text(CLEAN)
+    assert [p[:3] for p in read_pairs(str(tmp_path / "unpacked.tsv.gz"), FileConfig())] == ROWS
 
 
 def test_the_layout_is_logged(read, caplog):

@@ -7,11 +7,15 @@ import signal
 
 import jax
 import numpy as np
+import optax
 import pytest
 
+from esim_jax.cli.train import parse_overrides
+from esim_jax.config import freeze, load_config
 from esim_jax.paths import locate
 from esim_jax.storage.workdir import claim
-from esim_jax.training.loop import Trainer
+from esim_jax.training.run import run
+from esim_jax.training.trainer import Trainer
 from tests.helpers import final_state, metrics, snapshot
 
 
@@ -25,7 +29,7 @@ def at_step(monkeypatch, step, action):
     dispatch = Trainer.dispatch
 
     def hooked(trainer, inputs):
-        if trainer.standing.step + 1 == step:
+        if trainer.schedule.step + 1 == step:
             action(trainer)
         dispatch(trainer, inputs)
 
@@ -134,7 +138,7 @@ def test_a_run_with_no_readable_checkpoint_is_not_started_over(esim, tiny, copy)
 
 def test_a_loss_that_is_not_finite_stops_and_keeps_the_checkpoints(esim, tiny, copy, monkeypatch):
     def poison(trainer):
-        trainer._state.params["embedding"] *= np.nan
+        trainer.state.weights["embedding"] *= np.nan
 
     before = snapshot(copy / "checkpoints")
     at_step(monkeypatch, 27, poison)
@@ -160,3 +164,14 @@ def test_a_newer_workdir_is_not_touched(esim, tiny, copy):
     manifest = json.loads((copy / "manifest.json").read_text())
     (copy / "manifest.json").write_text(json.dumps(manifest | {"format_version": 99}))
     assert "newer format" in esim(*tiny, "--workdir", copy, status=2).err
+
+
+def test_another_optimiser_trains_and_resumes(tiny, workdir, tmp_path):
+    optimizer = optax.chain(optax.clip(1), optax.sgd(1.0, momentum=0.9))
+    config = freeze(load_config("demo"), parse_overrides(tiny[2:]))
+    run(config, tmp_path / "whole", optimizer)
+    for steps in 5, 0:
+        run(freeze(config, {"train.max_steps": steps}), tmp_path / "stopped", optimizer)
+    assert_same_run(tmp_path / "stopped", tmp_path / "whole")
+    assert "trace" in str(jax.tree.structure(final_state(tmp_path / "whole")[0]["optimizer"]))
+    assert metrics(tmp_path / "whole")[-1]["loss"] != metrics(workdir)[-1]["loss"]

@@ -21,6 +21,9 @@ class Counting:
     def __init__(self, name, labels, dtype):
         Counting.seen = 0
 
+    def lengths(self, pairs):
+        return [len(pair.premise) for pair in pairs]
+
     def probabilities(self, pairs):
         if self.seen >= self.limit:
             raise KeyboardInterrupt

@@ -1,15 +1,12 @@
 import json
 import re
-import struct
 
 import jax
 import numpy as np
 import optax
 import pytest
 from jax.sharding import AbstractMesh, NamedSharding
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.proto.summary_pb2 import Summary
-from tensorboardX.record_writer import masked_crc32c
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 import esim_jax
 from esim_jax import devices
@@ -17,14 +14,14 @@ from esim_jax.cli.train import parse_overrides
 from esim_jax.config import TrainConfig, freeze
 from esim_jax.errors import EsimError
 from esim_jax.inference.scoring import scoring_step
-from esim_jax.model.network import build_network
+from esim_jax.model.network import build_network, run_network
 from esim_jax.storage.saved import read_model
-from esim_jax.training.events import opening_event, scalar_event
-from esim_jax.training.loop import Trainer
+from esim_jax.training import loop
 from esim_jax.training.loss import Targets
+from esim_jax.training.optimizer import clipped_adam
 from esim_jax.training.preparation import load_data, new_model
-from esim_jax.training.schedule import Standing
-from esim_jax.training.step import initial_state, training_step
+from esim_jax.training.schedule import Schedule
+from esim_jax.training.step import State, training_step
 from tests.helpers import PAIRS, ROOT, final_state, metrics, probabilities
 
 
@@ -32,8 +29,8 @@ from tests.helpers import PAIRS, ROOT, final_state, metrics, probabilities
 def start(tiny):
     config = freeze(esim_jax.load_config("demo"), parse_overrides(tiny[2:]))
     data = load_data(config)
-    description, params = new_model(config, data, None)
-    return description, params, data.splits(description)
+    spec, params = new_model(config, data, None)
+    return spec, params, data.batchers(spec)
 
 
 def test_the_demo_is_learnt_through_the_python_interface(tmp_path):
@@ -55,69 +52,49 @@ def test_the_workdir_has_logs_a_config_and_a_curve(workdir):
     assert json.loads((workdir / "config.json").read_text())["model"]["embedding_size"] == 6
     assert (workdir / "learning_curve.png").read_bytes().startswith(b"\x89PNG")
     (events,) = (workdir / "tensorboard").glob("*tfevents*")
-    data, losses = events.read_bytes(), []
-    while data:
-        (size,) = struct.unpack("<Q", data[:8])
-        values = Event.FromString(data[12 : 12 + size]).summary.value
-        losses += [value.simple_value for value in values if value.tag == "loss"]
-        data = data[16 + size :]
+    values = [v for event in LegacyEventFileLoader(str(events)).Load() for v in event.summary.value]
+    losses = [value.simple_value for value in values if value.tag == "loss"]
     assert losses == pytest.approx([record["loss"] for record in records])
 
 
-@pytest.mark.parametrize("step", [1, 127, 128, 2**40])
-def test_events_are_the_bytes_that_a_library_writes(step):
-    def framed(event):
-        parts = struct.pack("<Q", event.ByteSize()), event.SerializeToString()
-        return b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in parts)
-
-    scalars = {f"dev_mismatched_{index}": index / 3 for index in range(9)}
-    values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
-    expected = Event(wall_time=1.5, step=step, summary=Summary(value=values))
-    assert scalar_event(1.5, step, scalars) == framed(expected)
-    assert opening_event(1.5) == framed(Event(wall_time=1.5, file_version="brain.Event:2"))
-
-
 def test_steps_are_optax_adam_with_clipping_on_the_mean_loss(start):
-    description, params, splits = start
-    network = build_network(description.config.model, len(description.vocabulary), 3)
-    batch, pairs = splits["train"].batcher.training_batch(np.array([0, 1, 2, -1]), 1)
-    lexicon, labels = splits["train"].lexicon, splits["train"].labels[pairs]
+    spec, params, splits = start
+    network = build_network(spec.config.model, *spec.sizes)
+    batch, pairs = splits["train"].training_batch(np.array([0, 1, 2, -1]), 1)
+    labels = splits["train"].corpus.labels[pairs]
     targets = Targets(labels, np.float32([[1, 1, 1, 0]]) / 3)
-    step = jax.jit(training_step(network, devices.make_mesh(), 0.01))
+    step = training_step(network, clipped_adam(0.01), devices.make_mesh())
     adam = optax.chain(optax.clip_by_global_norm(0.01), optax.adam(0.01))
 
     @jax.jit
     def plain(params, moments, index):
         def loss(params):
             key = jax.random.fold_in(jax.random.key(np.uint32(7)), index)
-            inputs = jax.tree.map(lambda x: x[0], batch), lexicon
-            output = network.apply(
-                {"params": params}, *inputs, train=True, rngs={"dropout": key}, method="_forward"
-            )
-            return optax.softmax_cross_entropy_with_integer_labels(output.logits, labels[0])[
-                :3
-            ].mean()
+            logits = run_network(
+                network, params, jax.tree.map(lambda x: jax.numpy.array(x[0]), batch), key
+            ).logits
+            return optax.softmax_cross_entropy_with_integer_labels(logits, labels[0])[:3].mean()
 
         updates, moments = adam.update(jax.grad(loss)(params), moments)
         return optax.apply_updates(params, updates), moments
 
-    state, moments = initial_state(params), adam.init(params)
+    state, moments = State(params, clipped_adam(0.01).init(params)), adam.init(params)
     for index in range(3):
-        state, _ = step(
-            jax.device_get(state), lexicon, np.uint32(7), np.float32(0.01), batch, targets
-        )
+        numbers = np.uint32(7), np.uint32(index), np.float32(0.01)
+        state, _ = step(jax.device_get(state), *numbers, batch, targets)
         params, moments = plain(params, moments, index)
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), state.params, params)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), state.weights, params)
 
 
-def test_the_frozen_table_does_not_train_and_is_in_no_checkpoint(start, workdir):
-    (before, first, _), (after, last) = start, read_model(workdir)
-    rows = np.arange(len(before.vocabulary.frozen))
-    np.testing.assert_array_equal(
-        after.vocabulary.frozen.frozen(rows), before.vocabulary.frozen.frozen(rows)
-    )
-    assert (last["embedding"] != first["embedding"]).any()
-    assert len(rows) != len(last["embedding"])
+def test_a_trained_model_reads_the_vector_files_own_rows_and_saves_none(start, files, workdir):
+    lines = [line.split() for line in (files / "vectors.txt").read_text().splitlines()]
+    words, rows = [line[0] for line in lines], np.float32([line[1:] for line in lines])
+    inputs = esim_jax.load_encoder(workdir).encode([(word, "a") for word in words])
+    expected = rows / rows.std(axis=1, keepdims=True)
+    np.testing.assert_allclose(inputs["premise_vectors"][:, 0], expected, atol=1e-5)
+    trained = read_model(workdir)[1]["embedding"]
+    assert (trained != start[1]["embedding"]).any()
+    assert len(rows) != len(trained)
     assert all(len(rows) not in np.shape(x) for x in jax.tree.leaves(final_state(workdir)[0]))
 
 
@@ -132,16 +109,16 @@ def test_a_word_found_only_in_the_vector_file_keeps_its_meaning(workdir, paper_w
 
 
 def test_the_rate_halves_on_a_plateau_until_patience_ends():
-    config, standing, rates = TrainConfig(learning_rate=8, patience=2), Standing(), []
+    config, schedule, rates = TrainConfig(learning_rate=8, patience=2), Schedule(), []
     for score in 0.5, 0.5, 0.6, 0.4, 0.6:
-        assert standing.why_finished(config) is None
-        standing.step += 10
-        standing.end_epoch(score)
-        rates.append(standing.rate(config, 10))
-    assert (rates, standing.best_step) == ([8, 4, 4, 2, 1], 30)
-    assert "not improved" in standing.why_finished(config)
+        assert schedule.why_finished(config) is None
+        schedule.step += 10
+        schedule.end_epoch(config, score)
+        rates.append(schedule.rate(config, 10))
+    assert (rates, schedule.best_step) == ([8, 4, 4, 2, 1], 30)
+    assert "not improved" in schedule.why_finished(config)
     warm = TrainConfig(learning_rate=8, warmup_steps=4)
-    assert [Standing(step=step).rate(warm, 10) for step in range(5)] == [2, 4, 6, 8, 8]
+    assert [Schedule(step=step).rate(warm, 10) for step in range(5)] == [2, 4, 6, 8, 8]
 
 
 def test_a_decaying_rate_ends_the_run_at_zero_and_ignores_plateaus(esim, tiny, tmp_path):
@@ -150,18 +127,18 @@ def test_a_decaying_rate_ends_the_run_at_zero_and_ignores_plateaus(esim, tiny, t
     assert "the rate has reached 0" in result.err
     rates = [record["learning_rate"] for record in metrics(tmp_path)]
     assert rates == pytest.approx([left / 1000 for left in reversed(range(24))])
-    assert Standing(step=5, halvings=3).rate(TrainConfig(learning_rate=8, decay_epochs=2), 10) == 6
+    assert Schedule(step=5, halvings=3).rate(TrainConfig(learning_rate=8, decay_epochs=2), 10) == 6
 
 
 @pytest.mark.parametrize(("criterion", "best"), [("accuracy", 12), ("macro_f1", 24)])
 def test_the_best_checkpoint_is_kept_and_used(esim, tiny, tmp_path, monkeypatch, criterion, best):
     scores, weights = iter([(0.9, 0.1), (0.8, 0.7), (0.1, 0.1), (0.1, 0.1)]), {}
 
-    def scripted(trainer):
-        weights[trainer.standing.step] = np.array(trainer._state.params["embedding"])
+    def scripted(trainer, _):
+        weights[trainer.schedule.step] = np.array(trainer.state.weights["embedding"])
         return dict(zip(("dev_accuracy", "dev_macro_f1"), next(scores), strict=True))
 
-    monkeypatch.setattr(Trainer, "score_dev", scripted)
+    monkeypatch.setattr(loop, "score_dev", scripted)
     for epochs in 3, 4:  # the best must survive a reopening too
         settings = f"--config.train.epochs={epochs}", f"--config.train.select_by={criterion}"
         esim(*tiny, "--workdir", tmp_path, *settings)
@@ -220,8 +197,8 @@ def test_odd_sentences_train_without_vectors_and_the_profiler_writes_a_trace(esi
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize(("platform", "count"), [("tpu", 8), ("cuda", 1)])
 def test_the_steps_lower_for_accelerators_without_host_callbacks(start, platform, count, dtype):
-    description, params, splits = start
-    network = build_network(description.config.model, len(description.vocabulary), 3, dtype)
+    spec, params, splits = start
+    network = build_network(spec.config.model, len(spec.vocabulary), 3, dtype)
     mesh, train = AbstractMesh((count,), (devices.AXIS,)), splits["train"]
 
     def abstract(spec, *trees):
@@ -230,19 +207,17 @@ def test_the_steps_lower_for_accelerators_without_host_callbacks(start, platform
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), trees
         )
 
-    batch, pairs = train.batcher.training_batch(np.arange(16), count)
-    whole = abstract(
-        devices.WHOLE, initial_state(params), train.lexicon, np.uint32(0), np.float32(1)
-    )
-    sharded = abstract(devices.SHARDED, batch, Targets(train.labels[pairs], pairs.astype("f")))
-    scored = abstract(
-        devices.SHARDED, *next(train.batcher.scoring_batches(train.lexicon, count))[:2]
-    )
+    batch, pairs = train.training_batch(np.arange(16), count)
+    adam = clipped_adam(10)
+    numbers = np.uint32(0), np.uint32(0), np.float32(1)
+    whole = abstract(devices.WHOLE, State(params, adam.init(params)), *numbers)
+    sharded = abstract(devices.SHARDED, batch, Targets(batch.places, pairs.astype("f")))
+    scored = abstract(devices.SHARDED, next(train.scoring_batches(count))[0])
     for step, inputs in [
-        (training_step(network, mesh, 10), (*whole, *sharded)),
-        (scoring_step(network, mesh), (whole[0].params, *scored)),
+        (training_step(network, adam, mesh), (*whole, *sharded)),
+        (scoring_step(network, mesh), (whole[0].weights, *scored)),
     ]:
-        exported = jax.export.export(jax.jit(step), platforms=[platform])(*inputs)
+        exported = jax.export.export(step, platforms=[platform])(*inputs)
         assert exported.nr_devices == count
         assert not re.search(r"custom_call @\S*callback|is_host_transfer", exported.mlir_module())
         assert ("bf16" in exported.mlir_module()) == (dtype == "bfloat16")

@@ -8,11 +8,12 @@ from esim_jax.cli import flags as shared
 from esim_jax.cli.output import check_output, write_predictions
 from esim_jax.cli.report import format_report
 from esim_jax.config import FileConfig
-from esim_jax.data.files import display_name
+from esim_jax.data.datasets.splits import Splits
 from esim_jax.data.labels import parse_label_map
-from esim_jax.data.pairs import Pair, read_pairs
-from esim_jax.data.sources import Source
-from esim_jax.storage.description import read_config
+from esim_jax.data.pairs import Pair
+from esim_jax.data.reading.files import display_name
+from esim_jax.data.reading.pairs import read_pairs
+from esim_jax.storage.spec import read_config
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -55,6 +56,6 @@ def _data(flags: argparse.Namespace) -> tuple[str, list[Pair]]:
         return display_name(flags.data), list(read_pairs(flags.data, options))
     defaults = dataclasses.asdict(FileConfig())
     given = {k: v for k, v in dataclasses.asdict(options).items() if v != defaults[k]}
-    source = Source(dataclasses.replace(config.data, **given), config.seed)
-    split = flags.split or source.dev_splits[0]
-    return source.name(split), list(source.pairs(split))
+    splits = Splits(dataclasses.replace(config.data, **given), config.seed)
+    split = flags.split or splits.dev_names[0]
+    return splits.name(split), list(splits.pairs(split))

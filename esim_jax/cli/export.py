@@ -4,7 +4,7 @@ import argparse
 
 from esim_jax.cli import flags as shared
 from esim_jax.errors import EsimError
-from esim_jax.storage.description import read_manifest
+from esim_jax.storage.spec import read_manifest
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

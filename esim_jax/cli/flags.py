@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from esim_jax.config import FileConfig
 from esim_jax.errors import EsimError
 from esim_jax.runtime import prepare_process
-from esim_jax.storage.description import read_manifest
+from esim_jax.storage.spec import read_manifest
 
 if TYPE_CHECKING:
     from esim_jax.inference.predictor import Model

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import IO, TYPE_CHECKING, Any
 
-from esim_jax.data.columns import PROBABILITIES, PROBABILITY_PREFIX
 from esim_jax.data.pairs import Pair
+from esim_jax.data.reading.columns import PROBABILITIES, PROBABILITY_PREFIX
 from esim_jax.errors import EsimError
 from esim_jax.paths import locate, writing
 

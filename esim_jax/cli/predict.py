@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 from esim_jax.cli import flags as shared
 from esim_jax.cli.output import Rows, check_columns, check_output, write_predictions
 from esim_jax.cli.report import printable
-from esim_jax.data.files import STDIN
-from esim_jax.data.pairs import Pair, read_pairs
+from esim_jax.data.pairs import Pair
+from esim_jax.data.reading.files import STDIN
+from esim_jax.data.reading.pairs import read_pairs
 from esim_jax.errors import EsimError
-from esim_jax.progress import Progress
+from esim_jax.progress import ProgressBar
 
 if TYPE_CHECKING:
     from esim_jax.inference.predictor import Model, Prediction
@@ -55,8 +56,8 @@ def format_prediction(result: "Prediction") -> str:
 
 
 def _predicted(model: "Model", pairs: Iterator[Pair]) -> Rows:
-    with Progress("Predicting", "pairs") as progress:
+    with ProgressBar("Predicting", "pairs") as progress:
         for block in model._blocks(pairs):
             yield from zip(block.pairs, model._predictions(block), strict=True)
             sys.stdout.flush()
-            progress.advance(len(block.pairs))
+            progress.update(len(block.pairs))

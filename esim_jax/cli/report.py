@@ -1,8 +1,12 @@
 """An evaluation as tables of text."""
 
-import unicodedata
+import io
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 
 def format_report(name: str, report: dict[str, Any]) -> str:
@@ -54,21 +58,15 @@ def _interval(metrics: dict[str, Any]) -> str:
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
     """The first column flush left, and the others flush right."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    lines = []
-    for first, *rest in cells:
-        line = first + " " * (widths[0] - _width(first))
-        for cell, width in zip(rest, widths[1:], strict=True):
-            line += " " * (2 + width - _width(cell)) + cell
-        lines.append(line)
-    return "\n".join(lines)
+    table = Table(box=None, pad_edge=False, show_header=False)
+    for column in range(len(rows[0])):
+        table.add_column(justify="right" if column else "left")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))  # as Text, it has no markup
+    Console(file=(out := io.StringIO()), width=1 << 20, color_system=None).print(table)
+    return out.getvalue().rstrip("\n")
 
 
 def printable(text: str) -> str:
     """Control characters in the data must not drive the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def _width(text: str) -> int:
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)

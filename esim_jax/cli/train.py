@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 from esim_jax.config import Config, flatten, freeze, load_config
-from esim_jax.data.sources import Source
+from esim_jax.data.datasets.splits import Splits
 from esim_jax.errors import EsimError
 from esim_jax.runtime import prepare_process
 
@@ -30,7 +30,7 @@ def run(flags: argparse.Namespace) -> None:
         None in hosts or not 0 <= flags.process_id < flags.num_processes
     ):
         raise EsimError("give --coordinator, --num-processes, and a --process-id below that number")
-    Source(config.data, config.seed).check_files()
+    Splits(config.data, config.seed).check_files()
     prepare_process()
     from esim_jax import devices
     from esim_jax.training.run import run

@@ -15,13 +15,14 @@ from jaxtyping import Bool, Int
 
 from esim_jax.cache import cached
 from esim_jax.config import Config
-from esim_jax.data.pairs import Pair, label_reader
-from esim_jax.data.sources import Source
-from esim_jax.data.teacher import Teacher, TeacherReader
-from esim_jax.data.tokens import MAX_TOKENS, tokenize
-from esim_jax.data.trees import Tree, full_tree, read_parse
+from esim_jax.data.datasets.splits import Splits
+from esim_jax.data.pairs import Pair
+from esim_jax.data.reading.pairs import label_reader
+from esim_jax.data.reading.teacher import Teacher, TeacherReader
+from esim_jax.data.words.tokens import MAX_TOKENS, tokenize
+from esim_jax.data.words.trees import Tree, full_tree, read_parse
 from esim_jax.errors import EsimError
-from esim_jax.progress import Progress
+from esim_jax.progress import ProgressBar
 
 _CACHE_VERSION = 1
 _ARRAYS = ("tokens", "children", "starts", "lengths", "labels", "truncated")
@@ -79,9 +80,8 @@ def analyse(pair: Pair, side: int, config: Config) -> tuple[list[str], Tree]:
     text, parse = (pair.premise, pair.hypothesis)[side], pair.parses[side]
     if config.model.trees != "parse":
         tokens = tokenize(text, config.data.tokenizer) or [""]
-        return tokens, full_tree(
-            min(len(tokens), MAX_TOKENS)
-        ) if config.model.trees == "full" else []
+        leaves = min(len(tokens), MAX_TOKENS)
+        return tokens, full_tree(leaves) if config.model.trees == "full" else []
     where = f"{pair.origin}: " if pair.origin else ""
     if not parse.strip():
         if not text.strip():
@@ -125,15 +125,15 @@ def build_corpus(pairs: Iterable[Pair], config: Config) -> Corpus:
     )
 
 
-def load_corpus(source: Source, split: str, config: Config) -> Corpus:
+def load_corpus(splits: Splits, split: str, config: Config) -> Corpus:
     """A split, tokenised on first use and memory-mapped after that."""
     taught = split == "train" and config.train.teacher_weight > 0
     reader = TeacherReader(label_reader(config.data))
 
     def counted() -> Iterator[Pair]:
-        with Progress(f"Tokenising {split}", "pairs") as progress:
-            for pair in source.pairs(split):
-                progress.advance(1)
+        with ProgressBar(f"Tokenising {split}", "pairs") as progress:
+            for pair in splits.pairs(split):
+                progress.update(1)
                 if taught:
                     reader.add(pair)
                 yield pair
@@ -147,7 +147,7 @@ def load_corpus(source: Source, split: str, config: Config) -> Corpus:
         for name in _ARRAYS:
             np.save(folder / name, getattr(corpus, name))
 
-    key = _CACHE_VERSION, source.identity(split), config.data.tokenizer, config.model.trees, taught
+    key = _CACHE_VERSION, splits.identity(split), config.data.tokenizer, config.model.trees, taught
     folder = cached("tokens", key, build)
     words, label_names, teacher_labels = json.loads((folder / "names.json").read_text())
     arrays = {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in _ARRAYS}

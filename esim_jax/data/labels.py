@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from esim_jax.data.tokens import normalize
+from esim_jax.data.words.tokens import normalize
 from esim_jax.errors import EsimError
 
 log = logging.getLogger(__name__)

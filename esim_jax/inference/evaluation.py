@@ -13,7 +13,7 @@ from esim_jax.data.pairs import Pair
 from esim_jax.errors import EsimError
 from esim_jax.inference.metrics import compute_metrics
 from esim_jax.inference.predictor import Model, Prediction, average
-from esim_jax.progress import Progress
+from esim_jax.progress import ProgressBar
 
 log = logging.getLogger(__name__)
 
@@ -88,10 +88,10 @@ def evaluate(
     kept = [pair for pair in rows if index[pair.label] >= 0]
     log.info("scoring %d pairs; %d without a label left out", len(kept), len(rows) - len(kept))
     blocks = []
-    with Progress("Scoring", "pairs", len(kept)) as progress:
+    with ProgressBar("Scoring", "pairs", len(kept)) as progress:
         for block in model._blocks(kept):
             blocks.append(block.members)
-            progress.advance(len(block.pairs))
+            progress.update(len(block.pairs))
     return Evaluation(
         labels=labels,
         merged=np.array([labels.index(label) for label in mapped]),

@@ -12,17 +12,18 @@ import numpy as np
 from etils import epath
 
 from esim_jax.config import ModelConfig
-from esim_jax.data.vocabulary import Vocabulary
+from esim_jax.data.words.vocabulary import Vocabulary
 from esim_jax.errors import EsimError
 from esim_jax.paths import PathLike, is_remote, locate, write_bytes
-from esim_jax.storage.description import read_config, write_description
 from esim_jax.storage.saved import WEIGHTS, read_model, weights_as_bytes
+from esim_jax.storage.spec import read_config, write_spec
 
 log = logging.getLogger(__name__)
 
 ONNX = "model.onnx"
 
-_FIXED_IN_ONNX = ("trees", "encoder", "attention", "enhancement", "composition", "pooling")
+# The settings that the graph follows. It has every other one, even a new one, at its default.
+_COVERED_BY_ONNX = {"embedding", "embedding_size", "hidden_size", "dropout"}
 
 
 def export(source: PathLike, target: PathLike, *, onnx: bool, max_vectors: int | None) -> None:
@@ -31,30 +32,31 @@ def export(source: PathLike, target: PathLike, *, onnx: bool, max_vectors: int |
         raise EsimError(f"{target} exists and is not an empty folder; choose another --output")
     if onnx:
         _check_onnx(read_config(source).model)
-    description, params = read_model(source)
-    vocabulary = description.vocabulary
+    spec, params = read_model(source)
+    vocabulary = spec.vocabulary
     with _staged(folder) as staging, tempfile.TemporaryDirectory() as scratch:
         if (frozen := vocabulary.frozen) and max_vectors and max_vectors < len(frozen):
             rows = np.union1d(np.arange(max_vectors), frozen.find(vocabulary.words))
             kept = frozen.subset(rows[rows >= 0], Path(scratch))
             log.info("keeping %d of %d frozen vectors", len(kept), len(frozen))
-            description = dataclasses.replace(
-                description, vocabulary=Vocabulary(vocabulary.words, kept)
-            )
+            spec = dataclasses.replace(spec, vocabulary=Vocabulary(vocabulary.words, kept))
         write_bytes(staging / WEIGHTS, weights_as_bytes(params))
         if onnx:
             from esim_jax.inference.onnx_graph import build_onnx
 
             write_bytes(staging / ONNX, build_onnx(params, vocabulary.frozen_size))
         files = (WEIGHTS, ONNX) if onnx else (WEIGHTS,)
-        write_description(staging, description, "model", trained_on={}, other_files=files)
+        write_spec(staging, spec, "model", trained_on={}, other_files=files)
     log.info("wrote %s", target)
 
 
 def _check_onnx(config: ModelConfig) -> None:
-    for key in _FIXED_IN_ONNX:
-        if (value := getattr(config, key)) != getattr(ModelConfig(), key):
-            raise EsimError(f"ONNX export has no model.{key}={value}; use --format folder")
+    for key, value in dataclasses.asdict(config).items():
+        if key not in _COVERED_BY_ONNX and value != getattr(ModelConfig, key):
+            raise EsimError(
+                f"ONNX export covers ESIM with either embedding, and has no model.{key}={value}; "
+                "use --format folder"
+            )
     if not importlib.util.find_spec("onnx"):
         raise EsimError('ONNX export needs the onnx extra: in the checkout, pip install ".[onnx]"')
 

@@ -26,7 +26,7 @@ _FONT = "DejaVu Sans"
 _CJK_FONTS = (
     "Noto Sans CJK",
     "Noto Sans SC",
-    "Source Han",
+    "Splits Han",
     "PingFang",
     "Hiragino Sans",
     "WenQuanYi",
@@ -43,11 +43,8 @@ def picture_format(path: PathLike) -> str:
 
 
 def draw_alignment(explanation: "Explanation", path: PathLike) -> None:
-    premise, hypothesis, result = (
-        explanation.premise,
-        explanation.hypothesis,
-        explanation.prediction,
-    )
+    premise, hypothesis = explanation.premise, explanation.hypothesis
+    result = explanation.prediction
     cell = min(_INCHES_A_CELL, _MOST_INCHES / max(len(premise), 2 * len(hypothesis)))
     left, below = (0.075 * max(len(_label(w)) for w in side) for side in (premise, hypothesis))
     width = 2 * max(cell * len(hypothesis), 2.8) + 2 * left + 2

@@ -7,22 +7,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
-from esim_jax.data.batching import Batcher
-from esim_jax.data.corpus import analyse, build_corpus
+from esim_jax.data.corpus import analyse
 from esim_jax.data.pairs import Pair, as_pair
-from esim_jax.data.tokens import MAX_TOKENS
-from esim_jax.data.trees import phrases
-from esim_jax.data.vocabulary import warn_if_unknown
-from esim_jax.devices import SHARDED, make_mesh, put
+from esim_jax.data.words.tokens import MAX_TOKENS
+from esim_jax.data.words.trees import phrases
+from esim_jax.data.words.vocabulary import warn_if_unknown
 from esim_jax.errors import EsimError
-from esim_jax.inference.scoring import compiled_scoring_step, log_probabilities
-from esim_jax.model.network import Params, build_network
+from esim_jax.inference.scoring import Scorer
 from esim_jax.paths import PathLike
-from esim_jax.storage.description import Description
 from esim_jax.storage.saved import read_model
 
 log = logging.getLogger(__name__)
@@ -64,25 +59,15 @@ def average(
     return np.logaddexp.reduce(members, axis=0) - np.log(len(members))
 
 
-class Member:
-    """One trained network on this host's devices. Nothing in it changes after loading."""
-
-    def __init__(self, description: Description, params: Params) -> None:
-        self.description, self.mesh = description, make_mesh(jax.local_devices())
-        sizes = len(description.vocabulary), len(description.labels)
-        self.network = build_network(description.config.model, *sizes)
-        self.params = put(params, self.mesh)
-
-
 class Model:
     """What `load` returns. It is safe to call from several threads."""
 
-    def __init__(self, members: Sequence[Member]) -> None:
+    def __init__(self, members: Sequence[Scorer]) -> None:
         self._members = list(members)
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return self._members[0].description.labels
+        return self._members[0].spec.labels
 
     def predict(self, pairs: Iterable[Sequence[str]]) -> list[Prediction]:
         """One prediction for each `(premise, hypothesis)`, in order.
@@ -98,13 +83,7 @@ class Model:
         if len(self._members) > 1:
             raise EsimError("attention belongs to one network; explain each model by itself")
         member, pair = self._members[0], as_pair((premise, hypothesis, *parses))
-        config = member.description.config
-        corpus = build_corpus([pair], config)
-        lexicon, _ = member.description.vocabulary.look_up(corpus.words)
-        batcher = Batcher(corpus, markers=config.model.markers)
-        batch, words, _ = next(batcher.scoring_batches(lexicon, member.mesh.size))
-        step = compiled_scoring_step(member.network, member.mesh, attention=True)
-        output = jax.device_get(step(member.params, *put((batch, words), member.mesh, SHARDED)))
+        config, output = member.spec.config, member.first_output(member.spec.batcher([pair]))
         sides = []
         for side in 0, 1:
             tokens, tree = analyse(pair, side, config)
@@ -115,8 +94,8 @@ class Model:
             self.predict([(premise, hypothesis, *parses)])[0],
             sides[0],
             sides[1],
-            output.premise_attention[0, 0, :a, :b].copy(),
-            output.hypothesis_attention[0, 0, :b, :a].copy(),
+            output.premise_attention[0, :a, :b],
+            output.hypothesis_attention[0, :b, :a],
         )
 
     def _blocks(self, pairs: Iterable[Pair]) -> Iterator[Block]:
@@ -125,16 +104,12 @@ class Model:
         for block in _in_blocks(pairs):
             scores, truncated = [], np.zeros(len(block), bool)
             for member in self._members:
-                config, labels = member.description.config, member.description.labels
-                corpus = build_corpus(block, config)
-                lexicon, unknown = member.description.vocabulary.look_up(corpus.words)
-                warned = warned or warn_if_unknown("the input", unknown, corpus.word_counts())
-                batcher = Batcher(corpus, markers=config.model.markers)
-                own = log_probabilities(
-                    member.network, member.params, member.mesh, batcher, lexicon
-                )
+                batcher, labels = member.spec.batcher(block), member.spec.labels
+                counts = batcher.corpus.word_counts()
+                warned = warned or warn_if_unknown("the input", batcher.unknown, counts)
+                own = member.log_probabilities(batcher)
                 scores.append(own[:, [labels.index(label) for label in self.labels]])
-                truncated |= corpus.truncated
+                truncated |= batcher.corpus.truncated
             truncated_pairs += int(truncated.sum())
             yield Block(block, np.stack(scores), truncated)
         if truncated_pairs:
@@ -171,10 +146,10 @@ def load(path: PathLike | Sequence[PathLike], /, *more: PathLike) -> Model:
     paths = [*([path] if isinstance(path, str | os.PathLike) else path), *more]
     if not paths:
         raise EsimError("give at least one model to load")
-    members = [Member(*read_model(one)) for one in paths]
-    first = members[0].description.labels
+    members = [Scorer(*read_model(one)) for one in paths]
+    first = members[0].spec.labels
     for one, member in zip(paths, members, strict=True):
-        if set(labels := member.description.labels) != set(first):
+        if set(labels := member.spec.labels) != set(first):
             raise EsimError(
                 f"models must agree on labels to be averaged: {paths[0]} has {', '.join(first)}, "
                 f"and {one} has {', '.join(labels)}"

@@ -1,97 +1,87 @@
-"""The modules that own ESIM's weights."""
+"""The modules that own ESIM's weights. Each works on padded arrays, and faster with a packing."""
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
 
-from esim_jax.model.features import Features
-from esim_jax.model.layout import Layout, Packed
-from esim_jax.model.recurrence import lstms
+from esim_jax.model import lstm
+from esim_jax.model.masks import Lengths, Padded
+from esim_jax.model.packed import lstm as packed_lstm
+from esim_jax.model.packed.layout import Packing
+from esim_jax.model.packed.products import packed_enhancement, product
 
-xavier = nn.initializers.xavier_uniform()
+xavier, zeros = nn.initializers.xavier_uniform(), nn.initializers.zeros
 orthogonal = nn.initializers.orthogonal()
 
 
-def open_forget_gate(_: Array, shape: tuple[int]) -> Array:
-    return jnp.repeat(jnp.array([0.0, 1.0, 0.0, 0.0]), shape[0] // 4)
+class Dense(nn.Module):
+    size: int
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*batch _"]) -> Float[Array, "*batch _"]:
+        kernel = self.param("kernel", xavier, (x.shape[-1], self.size))
+        return product(x, kernel, self.dtype) + self.param("bias", zeros, (self.size,))
 
 
-class Direction(nn.Module):
-    """One LSTM's weights. It returns the input's share of the gates, and the other two."""
-
+class LSTMWeights(nn.Module):
     size: int
 
     @nn.compact
-    def __call__(self, x: Features) -> tuple[Packed, Array, Array]:
-        inputs = x.times(self.param("input_kernel", xavier, (x.size, 4 * self.size)))
-        kernel = self.param("recurrent_kernel", orthogonal, (self.size, 4 * self.size))
-        bias = self.param("bias", open_forget_gate, (4 * self.size,))
-        return inputs, kernel.astype(inputs.dtype), bias
+    def __call__(self, inputs: int) -> lstm.Weights:
+        return lstm.Weights(
+            self.param("input_kernel", xavier, (inputs, 4 * self.size)),
+            self.param("recurrent_kernel", orthogonal, (self.size, 4 * self.size)),
+            # The forget gate starts open.
+            self.param("bias", lambda _: jnp.repeat(jnp.array([0.0, 1, 0, 0]), self.size)),
+        )
 
 
 class BiLSTM(nn.Module):
-    """The backward LSTM reads the grid upside down. Both restart wherever a sentence begins."""
+    """An LSTM of `size` each way: `BiLSTM(300).apply(variables, x, lengths)`."""
 
     size: int
+    dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, x: Features, layout: Layout) -> Packed:
-        forward = Direction(self.size, name="forward")(x)
-        backward = Direction(self.size, name="backward")(x.flipped())
-        inputs, kernels, biases = zip(forward, backward, strict=True)
-        sentence = jnp.stack([layout.sentence, layout.sentence[::-1]], axis=1)[..., None]
-        continues = sentence == jnp.roll(sentence, 1, axis=0)
-        ahead, behind = lstms(list(inputs), jnp.stack(kernels), jnp.stack(biases), continues)
-        return jnp.concatenate([ahead, behind[::-1]], axis=-1)
+    def __call__(self, x: Padded, lengths: Lengths, packing: Packing | None = None) -> Padded:
+        ahead = LSTMWeights(self.size, name="forward")(x.shape[-1])
+        back = LSTMWeights(self.size, name="backward")(x.shape[-1])
+        if packing:
+            return packed_lstm.bilstm(ahead, back, x, packing, self.dtype)
+        return lstm.bilstm(ahead, back, x, lengths, self.dtype)
 
 
 class FeedForward(nn.Module):
-    """Stands in for a recurrent layer in the paper's ablations."""
+    """Stands in for a recurrent layer in the paper's ablations, at the width of its output."""
 
     size: int
+    dtype: DTypeLike = jnp.float32
+    directions: int = 2
 
     @nn.compact
-    def __call__(self, x: Features, _: Layout) -> Packed:
-        y = x.times(self.param("kernel", xavier, (x.size, self.size)))
-        return nn.relu(y + self.param("bias", nn.initializers.zeros, (self.size,)).astype(y.dtype))
+    def __call__(self, x: Padded, lengths: Lengths, packing: Packing | None = None) -> Padded:
+        dense = Dense(self.directions * self.size, self.dtype)
+        nn.share_scope(self, dense)
+        return nn.relu(packing.pad(dense(packing.pack(x))) if packing else dense(x))
+
+
+ENCODERS = {"lstm": BiLSTM, "feedforward": FeedForward}
 
 
 class Enhancement(nn.Module):
     """ReLU of a dense layer on `[x; aligned; x − aligned; x ⊙ aligned]`, or on `[x; aligned]`."""
 
     size: int
-    full: bool
+    full: bool = True
+    dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, x: Packed, aligned: Packed) -> Packed:
-        count = 4 if self.full else 2
-        w = jnp.split(self.param("kernel", xavier, (count * x.shape[-1], self.size)), count)
-        bias = self.param("bias", nn.initializers.zeros, (self.size,)).astype(x.dtype)
-        terms = [(x, w[0]), (aligned, w[1])]
-        if self.full:  # the difference is linear, so it folds into the weights: a quarter less work
-            terms = [(x, w[0] + w[2]), (aligned, w[1] - w[2]), (x * aligned, w[3])]
-        return nn.relu(sum((Features(part).times(kernel) for part, kernel in terms), bias))
-
-
-class PairDropout(nn.Module):
-    """Inverted dropout whose masks follow from each pair's place in the global batch."""
-
-    rate: float
-    places: Int[Array, "pairs"]
-
-    def mask(self, *shape: int) -> Float[Array, "pairs ..."]:
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(self.make_rng("dropout"), self.places)
-        return jax.vmap(lambda key: jax.random.bernoulli(key, 1 - self.rate, shape))(keys) / (
-            1 - self.rate
-        )
-
-    def sentences(self, x: Features, layout: Layout) -> Features:
-        """One mask for all positions of a sentence."""
-        if not self.rate:
-            return x
-        mask = self.mask(2, x.size).swapaxes(0, 1).astype(x.values.dtype)
-        return x.scaled(layout.spread(mask))
-
-    def __call__(self, x: Float[Array, "pairs features"]) -> Float[Array, "pairs features"]:
-        return x * self.mask(x.shape[-1]).astype(x.dtype) if self.rate else x
+    def __call__(self, x: Padded, aligned: Padded, packing: Packing | None = None) -> Padded:
+        terms = [x, aligned, x - aligned, x * aligned] if self.full else [x, aligned]
+        kernel = self.param("kernel", xavier, (len(terms) * x.shape[-1], self.size))
+        bias = self.param("bias", zeros, (self.size,))
+        if packing:
+            return packed_enhancement(kernel, bias, x, aligned, packing, self.dtype)
+        return nn.relu(product(jnp.concatenate(terms, axis=-1), kernel, self.dtype) + bias)

@@ -1,5 +1,6 @@
-"""From a config to a network and its first weights."""
+"""From a config to a network and its first weights, and from a batch to its output."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -8,31 +9,35 @@ import jax.numpy as jnp
 
 from esim_jax.batch import Batch, Lexicon
 from esim_jax.config import ModelConfig
-from esim_jax.model.esim import ESIM
-from esim_jax.model.tree import TreeESIM
+from esim_jax.model.esim import ESIM, Output
+from esim_jax.model.inputs import PaddedPairs, from_batch
+from esim_jax.model.tree import TreeESIM, as_nodes
 
 Params = dict[str, Any]
 
 
 def build_network(config: ModelConfig, words: int, labels: int, dtype: str = "float32") -> ESIM:
-    return (ESIM if config.trees == "none" else TreeESIM)(
-        vocabulary_size=words,
-        num_labels=labels,
-        embedding_size=config.embedding_size,
-        hidden_size=config.hidden_size,
-        dropout=config.dropout,
-        dtype=jnp.dtype(dtype),
-        encoder=config.encoder,
-        attention=config.attention,
-        enhancement=config.enhancement,
-        composition=config.composition,
-        pooling=config.pooling,
-    )
+    options = dataclasses.asdict(config)
+    del options["embedding"]  # it decides the inputs, not the layers
+    kind = ESIM if options.pop("trees") == "none" else TreeESIM
+    return kind(words, labels, dtype=jnp.dtype(dtype), **options)
+
+
+def run_network(network: ESIM, params: Params, batch: Batch, dropout_key: Any = None) -> Output:
+    train = dropout_key is not None
+    pairs, rngs = _inputs(network, batch, train), {"dropout": dropout_key} if train else {}
+    output: Any = network.apply({"params": params}, pairs, train=train, rngs=rngs, method="infer")
+    return output
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def initial_params(network: ESIM, frozen_size: int, seed: Any) -> Params:
-    zeros = functools.partial(jnp.zeros, dtype=jnp.int32)
-    batch = Batch(zeros((2, 1, 1)), zeros((2, 1)), zeros((1, 2)), zeros(1), zeros((2, 1, 1, 2)))
-    lexicon = Lexicon(zeros(1), jnp.zeros((1, frozen_size)))
-    return dict(network.init(jax.random.key(seed), batch, lexicon, method="_forward")["params"])
+    shapes = (2, 1, 1), (2, 1), (1, 2), (1,), (2, 1, 1, 2)  # one pair of one word each
+    lexicon = Lexicon(jnp.zeros(1, int), jnp.zeros((1, frozen_size)))
+    pairs = _inputs(network, Batch(lexicon, *(jnp.zeros(shape, int) for shape in shapes)), False)
+    return dict(network.init(jax.random.key(seed), pairs, method="infer")["params"])
+
+
+def _inputs(network: ESIM, batch: Any, train: bool) -> PaddedPairs:
+    pairs = from_batch(batch, train=train)
+    return as_nodes(pairs, batch.children) if isinstance(network, TreeESIM) else pairs

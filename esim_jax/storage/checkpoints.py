@@ -3,9 +3,10 @@
 They hold whole host arrays, so one that any number of devices wrote restores onto any other.
 """
 
+import contextlib
 import logging
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jax
@@ -16,7 +17,7 @@ from etils import epath
 from esim_jax.devices import is_primary
 from esim_jax.errors import EsimError, brief
 from esim_jax.paths import is_remote, list_folder
-from esim_jax.storage.description import damaged
+from esim_jax.storage.spec import damaged
 
 log = logging.getLogger(__name__)
 
@@ -44,29 +45,24 @@ class Checkpoints:
         done = [path for path in paths if not marked or (path / "commit_success.txt").exists()]
         return sorted((int(path.name) for path in done), reverse=True)
 
-    def save(self, step: int, trees: dict[str, Any], progress: dict[str, Any]) -> None:
+    def save(self, trees: dict[str, Any], progress: dict[str, Any]) -> None:
         """Start writing in the background. The arrays must not change until `wait` returns."""
         self.wait()
         checksums = {name: _checksum(tree) for name, tree in trees.items()}
         items: dict[str, Any] = {name: ocp.args.PyTreeSave(tree) for name, tree in trees.items()}
         items[_PROGRESS] = ocp.args.JsonSave(progress | {"checksums": checksums})
         self._saver = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler())
-        try:
-            self._saver.save(self._folder / str(step), args=ocp.args.Composite(**items))
-        except Exception as error:
-            raise self._unsaved(error) from error
+        with self._writing():
+            self._saver.save(self._folder / str(progress["step"]), args=ocp.args.Composite(**items))
 
     def wait(self) -> None:
         """Finish the save in progress, and drop the checkpoints that it makes needless."""
         saver, self._saver = self._saver, None
-        if not saver:
-            return
-        try:
-            saver.close()
-        except Exception as error:
-            raise self._unsaved(error) from error
-        if is_primary():
-            self._drop_old()
+        if saver:
+            with self._writing():
+                saver.close()
+            if is_primary():
+                self._drop_old()
 
     def newest(self, *names: str) -> tuple[dict[str, Any], dict[str, Any]]:
         """The named trees and the progress of the newest checkpoint that can be read."""
@@ -99,7 +95,9 @@ class Checkpoints:
     def discard_after(self, step: int) -> None:
         """Remove unfinished saves, and the damaged ones that a resumed run will write again."""
         kept = {str(saved) for saved in self.steps() if saved <= step}
-        self._remove(path for path in self._entries() if path.name not in kept)
+        for path in self._entries():
+            if path.name not in kept:
+                path.rmtree()
 
     def _entries(self) -> list[epath.Path]:
         paths = list_folder(self._folder)
@@ -121,22 +119,24 @@ class Checkpoints:
 
     def _drop_old(self) -> None:
         """Keep the newest two, so that one can stand in for the other, and the best of each."""
+        # Orbax's manager finds the best by metrics that version 1 lacks, and would delete it.
         steps = self.steps()
         try:
             kept = {*steps[:2], *(self._read(step, [])[1]["best_step"] for step in steps[:2])}
         except DamagedCheckpointError:
             return
-        self._remove(self._folder / str(step) for step in steps if step not in kept)
+        for step in set(steps) - kept:
+            (self._folder / str(step)).rmtree()
 
-    def _remove(self, paths: Iterable[epath.Path]) -> None:
-        for path in paths:
-            path.rmtree()
-
-    def _unsaved(self, error: Exception) -> EsimError:
-        return EsimError(
-            f"cannot write a checkpoint in {self._folder}: {brief(error)}. Is the disk full? "
-            "Earlier checkpoints are intact; make room, and run the same command again"
-        )
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise EsimError(
+                f"cannot write a checkpoint in {self._folder}: {brief(error)}. Is the disk full? "
+                "Earlier checkpoints are intact; make room, and run the same command again"
+            ) from error
 
 
 def _checksum(tree: Any) -> int:

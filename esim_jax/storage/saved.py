@@ -8,20 +8,20 @@ from flax import traverse_util
 
 from esim_jax.model.network import Params
 from esim_jax.paths import PathLike, locate
-from esim_jax.storage.description import (
+from esim_jax.storage.spec import (
     CONFIG,
-    Description,
+    ModelSpec,
     checked_file,
     damaged,
-    read_description,
     read_manifest,
+    read_spec,
 )
 
 WEIGHTS = "weights.safetensors"
 
 
-def read_model(path: PathLike) -> tuple[Description, Params]:
-    folder, manifest, description = locate(path), read_manifest(path), read_description(path)
+def read_model(path: PathLike) -> tuple[ModelSpec, Params]:
+    folder, manifest, spec = locate(path), read_manifest(path), read_spec(path)
     if manifest.kind == "model":
         flat = safetensors.numpy.load_file(checked_file(folder, manifest, WEIGHTS))
         params = traverse_util.unflatten_dict(flat, sep="/")
@@ -29,12 +29,9 @@ def read_model(path: PathLike) -> tuple[Description, Params]:
         from esim_jax.storage.checkpoints import Checkpoints  # Orbax takes a second to import
 
         params = Checkpoints(folder).best_weights()
-    if params["embedding"].shape != (
-        len(description.vocabulary),
-        description.config.model.embedding_size,
-    ):
+    if params["embedding"].shape != (len(spec.vocabulary), spec.config.model.embedding_size):
         raise damaged(folder, CONFIG, "it does not describe the weights")
-    return description, params
+    return spec, params
 
 
 def weights_as_bytes(params: Params) -> bytes:

@@ -9,12 +9,12 @@ from etils import epath
 
 from esim_jax.errors import EsimError, brief
 from esim_jax.paths import is_remote
-from esim_jax.storage import checkpoints, description
+from esim_jax.storage import checkpoints, spec
 
 METRICS, TENSORBOARD, LEARNING_CURVE = "metrics.jsonl", "tensorboard", "learning_curve.png"
 
 _MARKER = ".esim-workdir"
-_OWN = (*description.FILES, checkpoints.FOLDER, METRICS, TENSORBOARD, LEARNING_CURVE)
+_OWN = (*spec.FILES, checkpoints.FOLDER, METRICS, TENSORBOARD, LEARNING_CURVE)
 
 
 @contextlib.contextmanager
@@ -53,9 +53,9 @@ def claim(workdir: epath.Path) -> Iterator[None]:
 
 
 def _refuse_if_in_use(workdir: epath.Path) -> None:
-    if (workdir / description.MANIFEST).exists():
+    if (workdir / spec.MANIFEST).exists():
         with contextlib.suppress(EsimError):
-            if description.read_manifest(workdir).kind == "workdir":
+            if spec.read_manifest(workdir).kind == "workdir":
                 return  # copied without its hidden files
     if clashes := [name for name in _OWN if (workdir / name).exists()]:
         raise EsimError(

@@ -1,16 +1,20 @@
-"""`metrics.jsonl` and TensorBoard events, which hold the same records, each step once."""
+"""`metrics.jsonl`, TensorBoard events and the learning curve: the same records, each step once."""
 
+import contextlib
+import io
 import json
 import time
 from pathlib import Path
 from typing import Any
 
 from etils import epath
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.summary.writer.record_writer import RecordWriter
 
+from esim_jax.devices import is_primary
 from esim_jax.errors import EsimError, brief
 from esim_jax.paths import is_remote, write_bytes
-from esim_jax.storage.workdir import METRICS, TENSORBOARD
-from esim_jax.training.events import opening_event, scalar_event
+from esim_jax.storage.workdir import LEARNING_CURVE, METRICS, TENSORBOARD
 
 _EVENTS = "events.out.tfevents.0.esim"
 _SECONDS_BETWEEN_UPLOADS = 60
@@ -20,22 +24,21 @@ class Logs:
     """On opening, records after the checkpoint's step are dropped: those steps will run again."""
 
     def __init__(self, workdir: epath.Path, step: int) -> None:
+        self._workdir, self._remote, self._uploaded_at = workdir, is_remote(workdir), 0.0
         self.records = [record for record in read_metrics(workdir) if record["step"] <= step]
-        self._remote, self._uploaded_at = is_remote(workdir), 0.0
-        opening = opening_event(time.time())
+        opening = _event(wall_time=time.time(), file_version="brain.Event:2")
         self._contents = {
             workdir / METRICS: [_line(record) for record in self.records],
-            workdir / TENSORBOARD / _EVENTS: [opening, *map(_event, self.records)],
+            workdir / TENSORBOARD / _EVENTS: [opening, *map(_scalars, self.records)],
         }
         self._write_whole()
 
     def add(self, record: dict[str, Any]) -> None:
-        record = record | {"time": round(time.time(), 3)}
-        self.records.append(record)
-        additions = _line(record), _event(record)
+        self.records.append(record := record | {"time": round(time.time(), 3)})
+        additions = _line(record), _scalars(record)
         for (path, parts), data in zip(self._contents.items(), additions, strict=True):
             parts.append(data)
-            if not self._remote:
+            if is_primary() and not self._remote:
                 _append(Path(path), data)
         if time.monotonic() - self._uploaded_at > _SECONDS_BETWEEN_UPLOADS:
             self.flush()
@@ -44,21 +47,23 @@ class Logs:
         if self._remote:  # a bucket cannot append
             self._write_whole()
 
+    def draw(self) -> None:
+        from esim_jax.inference.plots import draw_learning_curve  # Matplotlib is slow to import
+
+        if is_primary() and self.records:
+            draw_learning_curve(self.records, self._workdir / LEARNING_CURVE)
+
     def _write_whole(self) -> None:
-        for path, parts in self._contents.items():
+        for path, parts in self._contents.items() if is_primary() else ():
             write_bytes(path, b"".join(parts))
         self._uploaded_at = time.monotonic()
 
 
 def read_metrics(workdir: epath.Path) -> list[dict[str, Any]]:
-    records = []
-    for line in (
-        (workdir / METRICS).read_bytes().splitlines() if (workdir / METRICS).exists() else []
-    ):
-        try:
+    records, path = [], workdir / METRICS
+    for line in path.read_bytes().splitlines() if path.exists() else []:
+        with contextlib.suppress(ValueError):  # the run was killed while writing it
             records.append(json.loads(line))
-        except ValueError:
-            continue  # the run was killed while writing it
     return records
 
 
@@ -77,6 +82,12 @@ def _line(record: dict[str, Any]) -> bytes:
     return json.dumps(record).encode() + b"\n"
 
 
-def _event(record: dict[str, Any]) -> bytes:
-    scalars = {name: value for name, value in record.items() if name not in ("step", "time")}
-    return scalar_event(record["time"], record["step"], scalars)
+def _scalars(record: dict[str, Any]) -> bytes:
+    values = [{"tag": k, "simple_value": v} for k, v in record.items() if k not in ("step", "time")]
+    return _event(wall_time=record["time"], step=record["step"], summary={"value": values})
+
+
+def _event(**fields: Any) -> bytes:
+    # TensorBoard's own file writer can neither rewind nor report a full disk.
+    RecordWriter(framed := io.BytesIO()).write(Event(**fields).SerializeToString())
+    return framed.getvalue()

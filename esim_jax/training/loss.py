@@ -8,7 +8,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
-from esim_jax.training.preparation import Split
+from esim_jax.data.corpus import Corpus
 
 
 class Targets(NamedTuple):
@@ -20,13 +20,13 @@ class Targets(NamedTuple):
     teacher_weights: Float[Any, "pairs"] | None = None
 
 
-def targets_of(split: Split, pairs: Int[np.ndarray, "*batch"], teacher_weight: float) -> Targets:
+def targets_of(corpus: Corpus, pairs: Int[np.ndarray, "*batch"], teacher_weight: float) -> Targets:
     """All pairs weigh the same. One with both a label and a teacher divides its weight."""
-    labels = split.labels[pairs]
+    labels = corpus.labels[pairs]
     weights = ((pairs >= 0) / np.count_nonzero(pairs >= 0)).astype(np.float32)
-    if not split.teacher:
+    if not corpus.teacher:
         return Targets(labels, weights)
-    teacher = split.teacher.probabilities[pairs]
+    teacher = corpus.teacher.probabilities[pairs]
     taught = teacher.any(axis=-1) * np.where(labels >= 0, teacher_weight, 1).astype(np.float32)
     return Targets(np.maximum(labels, 0), weights * (1 - taught), teacher, weights * taught)
 

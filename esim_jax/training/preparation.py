@@ -4,23 +4,19 @@ import dataclasses
 import logging
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Int
 
-from esim_jax.batch import Lexicon
 from esim_jax.config import Config
-from esim_jax.data.batching import Batcher
+from esim_jax.data.batches.batcher import Batcher
 from esim_jax.data.corpus import Corpus, load_corpus
+from esim_jax.data.datasets.splits import Splits
 from esim_jax.data.labels import UNLABELLED, choose_labels, match_labels
-from esim_jax.data.sources import Source
-from esim_jax.data.teacher import Teacher
-from esim_jax.data.tokens import MAX_TOKENS
-from esim_jax.data.vector_files import load_vectors
-from esim_jax.data.vectors import Vectors
-from esim_jax.data.vocabulary import (
+from esim_jax.data.words.tokens import MAX_TOKENS
+from esim_jax.data.words.vector_files import load_vectors
+from esim_jax.data.words.vectors import Vectors
+from esim_jax.data.words.vocabulary import (
     Vocabulary,
     frequent_words,
     initial_table,
@@ -29,23 +25,17 @@ from esim_jax.data.vocabulary import (
 )
 from esim_jax.errors import EsimError
 from esim_jax.model.network import Params, build_network, initial_params
-from esim_jax.storage.description import Description
+from esim_jax.storage.spec import ModelSpec
 
 log = logging.getLogger(__name__)
 
 
-class Split(NamedTuple):
-    """A split's pairs, ready for batching. One that only a teacher labels has the label -1."""
-
-    batcher: Batcher
-    lexicon: Lexicon
-    labels: Int[np.ndarray, "pairs"]
-    teacher: Teacher | None
-
-
 @dataclass(frozen=True)
 class Data:
-    """The labelled pairs of `train` and the dev splits. Their labels index `labels`."""
+    """The labelled pairs of `train` and the dev splits. Their labels index `labels`.
+
+    A pair that only a teacher labels has the label -1.
+    """
 
     labels: tuple[str, ...]
     corpora: dict[str, Corpus]
@@ -53,27 +43,24 @@ class Data:
     def digests(self) -> dict[str, str]:
         return {split: corpus.digest() for split, corpus in self.corpora.items()}
 
-    def splits(self, description: Description) -> dict[str, Split]:
-        splits = {}
-        for name, corpus in self.corpora.items():
-            lexicon, unknown = description.vocabulary.look_up(corpus.words)
-            warn_if_unknown(name, unknown, corpus.word_counts())
-            batcher = Batcher(corpus, markers=description.config.model.markers)
-            splits[name] = Split(batcher, lexicon, corpus.labels, corpus.teacher)
-        return splits
+    def batchers(self, spec: ModelSpec) -> dict[str, Batcher]:
+        batchers = {split: spec.batcher(corpus) for split, corpus in self.corpora.items()}
+        for split, batcher in batchers.items():
+            warn_if_unknown(split, batcher.unknown, batcher.corpus.word_counts())
+        return batchers
 
 
 def load_data(config: Config) -> Data:
-    source = Source(config.data, config.seed)
-    corpora = {split: load_corpus(source, split, config) for split in ("train", *source.dev_splits)}
+    splits = Splits(config.data, config.seed)
+    corpora = {split: load_corpus(splits, split, config) for split in ("train", *splits.dev_names)}
     counts: Counter[str] = Counter()
-    for split in ["train", "dev"] if source.holds_out else ["train"]:
+    for split in ["train", "dev"] if splits.holds_out else ["train"]:
         corpus = corpora[split]
         counts.update(dict(zip(corpus.label_names, np.bincount(corpus.labels), strict=True)))
     teacher = corpora["train"].teacher
-    labels = teacher.labels if teacher else choose_labels(source.name("train"), counts)
+    labels = teacher.labels if teacher else choose_labels(splits.name("train"), counts)
     for split, corpus in corpora.items():
-        kept = _labelled(source.name(split), corpus, labels)
+        kept = _labelled(splits.name(split), corpus, labels)
         log.info(
             "%s: %d pairs; %d without a label left out", split, len(kept), len(corpus) - len(kept)
         )
@@ -104,8 +91,8 @@ def _labelled(name: str, corpus: Corpus, labels: tuple[str, ...]) -> Corpus:
 
 
 def new_model(
-    config: Config, data: Data, parent: tuple[Description, Params] | None
-) -> tuple[Description, Params]:
+    config: Config, data: Data, parent: tuple[ModelSpec, Params] | None
+) -> tuple[ModelSpec, Params]:
     """A model for this data: a fresh one, or the parent with the new words and labels added."""
     corpus = data.corpora["train"]
     counts = corpus.word_counts()
@@ -139,22 +126,19 @@ def new_model(
     )
     if parent:
         params = _inherit(params, data.labels, *parent)
-    return Description(config, data.labels, vocabulary), params
+    return ModelSpec(config, data.labels, vocabulary), params
 
 
 def _vectors(config: Config) -> Vectors | None:
     return load_vectors(config.vectors) if config.vectors.path else None
 
 
-def _inherit(
-    fresh: Params, labels: tuple[str, ...], parent: Description, trained: Params
-) -> Params:
+def _inherit(fresh: Params, labels: tuple[str, ...], parent: ModelSpec, trained: Params) -> Params:
     table = fresh["embedding"]
     table[: len(parent.vocabulary)] = trained["embedding"]
     output = {name: np.array(values) for name, values in fresh["output"].items()}
     for label in set(labels) & set(parent.labels):
+        new, old = labels.index(label), parent.labels.index(label)
         for name, values in output.items():
-            values[..., labels.index(label)] = trained["output"][name][
-                ..., parent.labels.index(label)
-            ]
+            values[..., new] = trained["output"][name][..., old]
     return trained | {"embedding": table, "output": output}

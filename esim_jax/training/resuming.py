@@ -7,10 +7,11 @@ from pathlib import PurePath
 from etils import epath
 
 from esim_jax.config import Config, flatten
-from esim_jax.data.download import DOWNLOADS, content_digest
+from esim_jax.data.datasets.catalogue import DOWNLOADS
+from esim_jax.data.datasets.download import content_digest
 from esim_jax.errors import EsimError
 from esim_jax.paths import locate
-from esim_jax.training.schedule import Standing
+from esim_jax.training.schedule import Schedule
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +39,11 @@ def check_settings(workdir: epath.Path, saved: Config, config: Config) -> None:
         raise _refusal(workdir, "; ".join(changes))
 
 
-def check_limits(workdir: epath.Path, config: Config, standing: Standing) -> None:
-    if config.train.epochs < standing.epochs:
-        raise _refusal(workdir, f"it has run {standing.epochs} epochs, more than train.epochs")
-    if 0 < config.train.max_steps < standing.step:
-        raise _refusal(workdir, f"it has run {standing.step} steps, more than train.max_steps")
+def check_limits(workdir: epath.Path, config: Config, schedule: Schedule) -> None:
+    if config.train.epochs < schedule.epochs:
+        raise _refusal(workdir, f"it has run {schedule.epochs} epochs, more than train.epochs")
+    if 0 < config.train.max_steps < schedule.step:
+        raise _refusal(workdir, f"it has run {schedule.step} steps, more than train.max_steps")
 
 
 def check_vectors(workdir: epath.Path, saved: Config, config: Config, digest: str) -> None:

@@ -9,33 +9,33 @@ import jax
 import numpy as np
 import optax
 from etils import epath
+from flax import serialization
 from jax.experimental import multihost_utils
 from ml_collections import ConfigDict
 
 from esim_jax import devices
 from esim_jax.cache import digest_of
 from esim_jax.config import Config, flatten, freeze
-from esim_jax.data.download import DOWNLOADS
-from esim_jax.data.sources import Source
+from esim_jax.data.datasets.catalogue import DOWNLOADS
+from esim_jax.data.datasets.splits import Splits
 from esim_jax.errors import EsimError
 from esim_jax.paths import PathLike, locate, reading
 from esim_jax.runtime import prepare_process
-from esim_jax.storage import description as descriptions
 from esim_jax.storage.checkpoints import Checkpoints
-from esim_jax.storage.description import Description
 from esim_jax.storage.saved import read_model
+from esim_jax.storage.spec import ModelSpec, read_manifest, read_spec, write_config, write_spec
 from esim_jax.storage.workdir import claim
 from esim_jax.training import resuming
-from esim_jax.training.loop import Trainer
+from esim_jax.training.loop import train_to_the_end
+from esim_jax.training.optimizer import clipped_adam
 from esim_jax.training.preparation import Data, load_data, new_model
-from esim_jax.training.schedule import Standing
-from esim_jax.training.step import State, initial_state
+from esim_jax.training.schedule import Schedule
+from esim_jax.training.step import State
+from esim_jax.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
 _PATHS = ("data.archive", "data.train", "data.dev", "data.test", "vectors.path", "train.init_from")
-
-Start = tuple[Description, Data, State, Standing]
 
 
 def train(config: ConfigDict, workdir: PathLike) -> None:
@@ -51,26 +51,33 @@ def train(config: ConfigDict, workdir: PathLike) -> None:
     run(freeze(config), workdir)
 
 
-def run(config: Config, workdir: PathLike) -> None:
+def run(config: Config, workdir: PathLike, optimizer: Any = None) -> None:
+    """`optimizer` is an Optax transformation at a rate of 1. By default it is clipped Adam."""
     config, folder = _with_absolute_paths(config), locate(workdir)
-    Source(config.data, config.seed).check_files()
+    optimizer = optimizer or clipped_adam(config.train.clip_norm)
+    Splits(config.data, config.seed).check_files()
     prepare_process()
     devices.join_hosts()
     mesh = devices.make_mesh()
     devices.check_batch_size(config.train.batch_size, mesh.size)
     with claim(folder) if devices.is_primary() else contextlib.nullcontext():
         checkpoints = Checkpoints(folder)
-        begin = _resume if checkpoints.steps() else _start
-        description, data, state, standing = begin(config, folder, checkpoints)
+        if checkpoints.steps():
+            spec, data, state, schedule = _resume(config, folder, checkpoints, optimizer)
+        else:
+            spec, data, state, schedule = *_start(config, folder, optimizer), Schedule()
         if devices.is_primary():
-            checkpoints.discard_after(standing.step)
-        _agree(standing.step)
-        trainer = Trainer(description, data.splits(description), mesh, state, standing)
+            checkpoints.discard_after(schedule.step)
+        _agree(schedule.step)
+        batchers, kind = data.batchers(spec), mesh.devices.flat[0].device_kind
+        weights = f"{optax.tree.size(state.weights):,}"
+        log.info("%s weights, on %d %s device(s)", weights, mesh.size, kind)
+        trainer = Trainer(spec, batchers.pop("train"), optimizer, mesh, state, schedule)
         del state  # the devices have it now
-        trainer.run(folder, checkpoints)
+        train_to_the_end(trainer, batchers, folder, checkpoints)
 
 
-def _start(config: Config, workdir: epath.Path, _: Checkpoints) -> Start:
+def _start(config: Config, workdir: epath.Path, optimizer: Any) -> tuple[ModelSpec, Data, State]:
     if config.vectors.path and config.vectors.path not in DOWNLOADS:
         with reading(config.vectors.path):
             pass
@@ -78,18 +85,20 @@ def _start(config: Config, workdir: epath.Path, _: Checkpoints) -> Start:
     if parent:
         config = resuming.with_network_of(config, parent[0].config)
     data = load_data(config)
-    description, params = new_model(config, data, parent)
+    spec, params = new_model(config, data, parent)
     trained_on = data.digests() | {"vectors": resuming.vectors_digest(config)}
     _agree(trained_on, *_shared_settings(config))
     if devices.is_primary():
-        descriptions.write_description(workdir, description, "workdir", trained_on=trained_on)
-    return description, data, initial_state(params), Standing()
+        write_spec(workdir, spec, "workdir", trained_on=trained_on)
+    return spec, data, State(params, optimizer.init(params))
 
 
-def _resume(config: Config, workdir: epath.Path, checkpoints: Checkpoints) -> Start:
-    trained_on = descriptions.read_manifest(workdir).trained_on
-    description = descriptions.read_description(workdir)
-    saved = description.config
+def _resume(
+    config: Config, workdir: epath.Path, checkpoints: Checkpoints, optimizer: Any
+) -> tuple[ModelSpec, Data, State, Schedule]:
+    trained_on = read_manifest(workdir).trained_on
+    spec = read_spec(workdir)
+    saved = spec.config
     if saved.train.init_from and config.train.init_from:
         config = resuming.with_network_of(config, saved)
     resuming.check_settings(workdir, saved, config)
@@ -97,15 +106,16 @@ def _resume(config: Config, workdir: epath.Path, checkpoints: Checkpoints) -> St
     config = dataclasses.replace(config, model=saved.model)
     data = load_data(config)
     resuming.check_data(workdir, trained_on, data.digests())
-    trees, progress = checkpoints.newest("weights", "optimizer")
-    standing = Standing(**progress)
-    resuming.check_limits(workdir, config, standing)
+    trees, progress = checkpoints.newest(*State._fields)
+    schedule = Schedule(**progress)
+    resuming.check_limits(workdir, config, schedule)
     _agree(*_shared_settings(config))
     if devices.is_primary():
-        descriptions.write_config(workdir, config)
-    log.info("resuming %s at step %d", workdir, standing.step)
-    state = State(trees["weights"], optax.ScaleByAdamState(**trees["optimizer"]))
-    return dataclasses.replace(description, config=config), data, state, standing
+        write_config(workdir, config)
+    log.info("resuming %s at step %d", workdir, schedule.step)
+    shapes = State(trees["weights"], jax.eval_shape(optimizer.init, trees["weights"]))
+    state = serialization.from_state_dict(shapes, trees)
+    return dataclasses.replace(spec, config=config), data, state, schedule
 
 
 def _with_absolute_paths(config: Config) -> Config:

@@ -1,13 +1,16 @@
 """Where a run stands, and the rules that set its rate and end it."""
 
+import logging
 from dataclasses import dataclass
 
 from esim_jax.config import TrainConfig
 
+log = logging.getLogger(__name__)
+
 
 @dataclass
-class Standing:
-    """With the weights and Adam's state, all that a resumed run needs. It is saved as JSON."""
+class Schedule:
+    """With the weights and the optimiser's state, all that a resumed run needs."""
 
     step: int = 0
     epochs: int = 0  # finished and scored
@@ -26,13 +29,22 @@ class Standing:
             return config.learning_rate * warmth * left
         return config.learning_rate * warmth / 2**self.halvings
 
-    def end_epoch(self, score: float) -> None:
+    def mean_loss(self, *, restart: bool) -> float:
+        mean = self.loss_sum / self.loss_steps
+        if restart:
+            self.loss_sum, self.loss_steps = 0.0, 0
+        return mean
+
+    def end_epoch(self, config: TrainConfig, score: float) -> None:
         self.epochs += 1
         if self.best_score is None or score > self.best_score:
             self.best_score, self.best_step, self.bad_epochs = score, self.step, 0
+            outcome = "the best so far"
         else:
             self.bad_epochs += 1
             self.halvings += 1
+            outcome = "no better" if config.decay_epochs else "no better; halving the rate"
+        log.info("epoch %d: dev %s is %s", self.epochs, config.select_by, outcome)
 
     def why_finished(self, config: TrainConfig) -> str | None:
         if self.bad_epochs >= config.patience:

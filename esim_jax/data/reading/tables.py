@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from esim_jax.config import FileConfig
-from esim_jax.data import columns, records
-from esim_jax.data.columns import COLUMNS_OPTION, Roles
-from esim_jax.data.delimited import QUOTING_OPTION, SEPARATORS, Row, split_rows, trial_rows
-from esim_jax.data.files import Line, Text
-from esim_jax.data.records import Record
+from esim_jax.data.reading import columns, records
+from esim_jax.data.reading.columns import COLUMNS_OPTION, Roles
+from esim_jax.data.reading.delimited import QUOTING_OPTION, SEPARATORS, Row, split_rows, trial_rows
+from esim_jax.data.reading.files import Line, Text
+from esim_jax.data.reading.records import Record
 from esim_jax.errors import EsimError
 
 log = logging.getLogger(__name__)

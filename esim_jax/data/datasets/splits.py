@@ -9,11 +9,13 @@ from collections.abc import Iterator
 
 from esim_jax.cache import file_digest
 from esim_jax.config import DataConfig, FileConfig
-from esim_jax.data.download import content_digest
-from esim_jax.data.files import STDIN
-from esim_jax.data.pairs import Pair, label_reader, read_pairs
-from esim_jax.data.synthetic import synthetic_split
-from esim_jax.data.tokens import normalize
+from esim_jax.data.datasets.catalogue import SPLITS
+from esim_jax.data.datasets.download import content_digest
+from esim_jax.data.datasets.synthetic import SIZES, synthetic_split
+from esim_jax.data.pairs import Pair
+from esim_jax.data.reading.files import STDIN
+from esim_jax.data.reading.pairs import label_reader, read_pairs
+from esim_jax.data.words.tokens import normalize
 from esim_jax.errors import EsimError
 from esim_jax.paths import reading
 
@@ -23,7 +25,7 @@ _HELD_OUT_SHARE = 0.1
 _MOST_HELD_OUT = 10_000
 
 
-class Source:
+class Splits:
     """The user's files if `data.train` is set, and otherwise the named dataset."""
 
     def __init__(self, config: DataConfig, seed: int) -> None:
@@ -35,15 +37,10 @@ class Source:
         self.holds_out = bool(config.train) and not config.dev
         given = {"train": config.train, "dev": config.dev, "test": config.test}
         self._files = {split: path for split, path in given.items() if path}
-        if config.train:
-            built_in = ["train", "dev"]
-        elif config.name == "multi_nli":
-            built_in = ["train", "dev_matched", "dev_mismatched"]
-        else:
-            built_in = ["train", "dev", "test"]
-        self.splits = list(dict.fromkeys([*self._files, *built_in]))
+        built_in = ["train", "dev"] if config.train else SPLITS.get(config.name, SIZES)
+        self.names = list(dict.fromkeys([*self._files, *built_in]))
         # The first one chooses the checkpoint.
-        self.dev_splits = [split for split in self.splits if split.startswith("dev")]
+        self.dev_names = [split for split in self.names if split.startswith("dev")]
 
     def check_files(self) -> None:
         for path in filter(None, [*self._files.values(), self._archive]):
@@ -65,17 +62,12 @@ class Source:
             return file_digest(self._files[split]), options
         if config.name == "synthetic":
             return list(synthetic_split(split)), options
-        return (
-            split,
-            config.name,
-            bool(self._archive),
-            content_digest(self._archive or config.name),
-            options,
-        )
+        digest = content_digest(self._archive or config.name)
+        return split, config.name, bool(self._archive), digest, options
 
     def pairs(self, split: str) -> Iterator[Pair]:
-        if split not in self.splits:
-            raise EsimError(f"there is no split {split!r}; choose from {', '.join(self.splits)}")
+        if split not in self.names:
+            raise EsimError(f"there is no split {split!r}; choose from {', '.join(self.names)}")
         if self.holds_out and split != "test":
             cut, pairs = self._cut, read_pairs(self._config.train, self._config)
             return (pair for pair in pairs if (self._rank(pair) <= cut) == (split == "dev"))
@@ -91,20 +83,15 @@ class Source:
         if self._config.name == "synthetic":
             records = synthetic_split(split)
         else:
-            from esim_jax.data.builders import read_split  # TFDS takes seconds to import
+            from esim_jax.data.datasets.builders import read_split  # TFDS takes seconds to import
 
             records = read_split(self._config.name, self._archive, split)
         read_label, name = label_reader(self._config), self.name(split)
         for row, record in enumerate(records, 1):
-            parses = [record.get(f"sentence{side}_binary_parse", "") for side in (1, 2)]
-            yield Pair(
-                record["sentence1"],
-                record["sentence2"],
-                read_label(record["gold_label"]),
-                (parses[0], parses[1]),
-                record,
-                f"{name}, row {row}",
-            )
+            premise, hypothesis = record["sentence1"], record["sentence2"]
+            first, second = (record.get(f"sentence{side}_binary_parse", "") for side in (1, 2))
+            label = read_label(record["gold_label"])
+            yield Pair(premise, hypothesis, label, (first, second), record, f"{name}, row {row}")
 
     def _rank(self, pair: Pair) -> bytes:
         """A seeded order of premises, so that no premise is on both sides of the cut."""

@@ -3,17 +3,21 @@
 import dataclasses
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
 from etils import epath
 
 from esim_jax.cache import cached, file_digest
 from esim_jax.config import Config, freeze
-from esim_jax.data.vectors import TABLE_FILE, WORDS_FILE, Vectors
-from esim_jax.data.vocabulary import Vocabulary
+from esim_jax.data.batches.batcher import Batcher
+from esim_jax.data.corpus import Corpus, build_corpus
+from esim_jax.data.pairs import Pair
+from esim_jax.data.words.vectors import TABLE_FILE, WORDS_FILE, Vectors
+from esim_jax.data.words.vocabulary import Vocabulary
 from esim_jax.errors import EsimError, brief
 from esim_jax.paths import PathLike, is_remote, locate, reading, write_bytes, writing
 
@@ -23,10 +27,19 @@ FILES = (MANIFEST, CONFIG, VOCABULARY, TABLE_FILE, WORDS_FILE)
 
 
 @dataclass(frozen=True)
-class Description:
+class ModelSpec:
     config: Config
     labels: tuple[str, ...]
     vocabulary: Vocabulary
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return len(self.vocabulary), len(self.labels)
+
+    def batcher(self, pairs: Corpus | Iterable[Pair]) -> Batcher:
+        """The one way from pairs to this model's batches."""
+        corpus = pairs if isinstance(pairs, Corpus) else build_corpus(pairs, self.config)
+        return Batcher(corpus, self.vocabulary, markers=self.config.model.markers)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,23 +53,23 @@ class Manifest:
     trained_on: dict[str, str]  # digests of the data, to recognise it on resuming
 
 
-def write_description(
+def write_spec(
     folder: epath.Path,
-    description: Description,
+    spec: ModelSpec,
     kind: Literal["workdir", "model"],
     *,
     trained_on: Mapping[str, str],
     other_files: tuple[str, ...] = (),
 ) -> None:
-    vocabulary = description.vocabulary
-    write_config(folder, description.config)
+    vocabulary = spec.vocabulary
+    write_config(folder, spec.config)
     write_bytes(folder / VOCABULARY, json.dumps(vocabulary.words).encode())
     files = {name: file_digest(folder / name) for name in (VOCABULARY, *other_files)}
     for name, source in vocabulary.frozen.files.items() if vocabulary.frozen else ():
         _copy(source, folder / name)
         files[name] = file_digest(source)
     manifest = Manifest(
-        kind=kind, labels=list(description.labels), files=files, trained_on=dict(trained_on)
+        kind=kind, labels=list(spec.labels), files=files, trained_on=dict(trained_on)
     )
     write_bytes(folder / MANIFEST, _pretty(manifest))
 
@@ -77,8 +90,8 @@ def read_manifest(path: PathLike) -> Manifest:
                 f"{path} has a newer format (version {values['format_version']}) than this release "
                 f"reads ({FORMAT_VERSION}); upgrade esim-jax"
             )
-        return Manifest(**values)
-    except (TypeError, KeyError) as error:
+        return msgspec.convert(values, Manifest)
+    except (TypeError, KeyError, msgspec.ValidationError) as error:
         raise damaged(folder, MANIFEST, "its fields are wrong") from error
 
 
@@ -91,13 +104,13 @@ def read_config(path: PathLike) -> Config:
         raise damaged(path, CONFIG, brief(error)) from error
 
 
-def read_description(path: PathLike) -> Description:
+def read_spec(path: PathLike) -> ModelSpec:
     folder, manifest, config = locate(path), read_manifest(path), read_config(path)
     words = json.loads(checked_file(folder, manifest, VOCABULARY).read_bytes())
     frozen = None
     if TABLE_FILE in manifest.files:
         frozen = Vectors(*(checked_file(folder, manifest, n) for n in (TABLE_FILE, WORDS_FILE)))
-    return Description(config, tuple(manifest.labels), Vocabulary(words, frozen))
+    return ModelSpec(config, tuple(manifest.labels), Vocabulary(words, frozen))
 
 
 def checked_file(folder: epath.Path, manifest: Manifest, name: str) -> Path:

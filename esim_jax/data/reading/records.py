@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any
 
-from esim_jax.data.files import MAX_LINE_BYTES, Text, spooled
+from esim_jax.data.reading.files import MAX_LINE_BYTES, Text, spooled
 from esim_jax.errors import EsimError, brief
 
 MAX_NESTING = 100
@@ -31,6 +31,7 @@ def json_lines(text: Text) -> Iterator[Record]:
 
 def json_array(text: Text) -> Iterator[Record]:
     """The objects of one array, which may be larger than memory and all on one line."""
+    # ijson refuses the NaN that Python writes for a missing value, and counts no lines.
     buffer, at, line, allowed = "", 0, 1, "["
     while True:
         space = _SPACE.match(buffer, at)

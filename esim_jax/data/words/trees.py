@@ -6,7 +6,7 @@ last inner node is the root.
 
 import functools
 
-from esim_jax.data.tokens import MAX_TOKENS, normalize
+from esim_jax.data.words.tokens import MAX_TOKENS, normalize
 
 Tree = list[tuple[int, int]]
 

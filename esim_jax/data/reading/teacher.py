@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from esim_jax.data.columns import PROBABILITIES, PROBABILITY_PREFIX, probability_columns
 from esim_jax.data.labels import UNLABELLED, in_order
 from esim_jax.data.pairs import Pair
+from esim_jax.data.reading.columns import PROBABILITIES, PROBABILITY_PREFIX, probability_columns
 from esim_jax.errors import EsimError
 
 _ROUNDING = 0.02  # how far from 1 a row may sum

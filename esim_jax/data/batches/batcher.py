@@ -1,4 +1,4 @@
-"""Which pairs share a batch, and the arrays that carry them to the devices.
+"""From tokenised pairs to batches of a few fixed shapes.
 
 Every array that leaves here has a leading axis with one entry, a shard, for each device.
 """
@@ -11,16 +11,21 @@ import numpy as np
 from jaxtyping import Int
 
 from esim_jax.batch import Batch, Lexicon
+from esim_jax.data.batches.packing import Placement, packing_grid, place
 from esim_jax.data.corpus import Corpus
-from esim_jax.data.packing import Placement, packing_grid, place
-from esim_jax.data.vocabulary import END, PADDING, RESERVED, START
+from esim_jax.data.words.vocabulary import END, PADDING, RESERVED, START, Vocabulary
 
-# A pair's bucket is the first of these that its longer sentence fits in.
+# A pair's bucket is the first of these that its longer sentence fits in, and is the length of its
+# batch's rows. Each costs a compilation; 24 holds nine in ten of SNLI's pairs.
 BUCKETS = np.array([24, 64, 160, 512])
 
+# A training batch's usual grid has this much room for its bucket's mean number of tokens, since
+# packing leaves gaps. Nearly every other batch fits one that is 1/32 larger.
 _PACKING_SLACK = 1.025
-_SCORING_SLOTS = 3072
-_SLOTS_A_PAIR = 16
+_FIRST_GROWTH, _LATER_GROWTH = 1 / 32, 1 / 4
+
+_SCORING_SLOTS = 3072  # enough for a CPU's products to reach their full rate
+_SLOTS_A_WORD = 3  # a full grid of English has about four tokens for each distinct word
 
 
 class Shard(NamedTuple):
@@ -31,8 +36,11 @@ class Shard(NamedTuple):
 
 
 class Batcher:
-    def __init__(self, corpus: Corpus, *, markers: bool) -> None:
-        self._corpus, self._markers = corpus, markers
+    """`unknown` says which of the corpus's words the vocabulary lacks."""
+
+    def __init__(self, corpus: Corpus, vocabulary: Vocabulary, *, markers: bool) -> None:
+        self.corpus, self._markers = corpus, markers
+        self.lexicon, self.unknown = vocabulary.look_up(corpus.words)
         self._lengths = corpus.lengths + 2 * markers
         self._tokens = self._lengths.sum(axis=1)
         self._buckets = np.searchsorted(BUCKETS, self._lengths.max(axis=1))
@@ -40,7 +48,7 @@ class Batcher:
         self._mean_tokens = np.bincount(self._buckets, self._tokens) / np.maximum(counts, 1)
 
     def __len__(self) -> int:
-        return len(self._corpus)
+        return len(self.corpus)
 
     def plan(self, size: int, seed: int, epoch: int) -> Int[np.ndarray, "batches size"]:
         """An epoch's batches, with every pair once. They do not depend on the device count."""
@@ -63,34 +71,28 @@ class Batcher:
         """The batch, and the pairs in the order that it has them."""
         places = np.arange(len(pairs), dtype=np.int32).reshape(-1, devices).T
         bucket = self._buckets[pairs[pairs >= 0]].max()
-        steps = int(BUCKETS[bucket])
+        steps, growth = int(BUCKETS[bucket]), _FIRST_GROWTH
         shards = [self._shard(pairs[own], steps) for own in places]
-        # Nearly every batch fits the bucket's usual shape or the next. The rest round up coarsely.
         rows = math.ceil(self._mean_tokens[bucket] * places.shape[1] * _PACKING_SLACK / steps)
-        growth = 1 / 32
         while rows < max(shard.placement.rows for shard in shards):
-            rows, growth = rows + math.ceil(rows * growth), 1 / 4
+            rows, growth = rows + math.ceil(rows * growth), _LATER_GROWTH
         return self._batch(shards, steps, rows)._replace(places=places), pairs[places]
 
-    def scoring_batches(
-        self, lexicon: Lexicon, devices: int
-    ) -> Iterator[tuple[Batch, Lexicon, np.ndarray]]:
-        """Every pair once, with each batch's own lexicon. Any input gets the same few shapes."""
+    def scoring_batches(self, devices: int) -> Iterator[tuple[Batch, np.ndarray]]:
+        """Every pair once. A bucket has three shapes: for one pair, for a handful, and for many."""
         for bucket in np.unique(self._buckets):
             steps, queue = int(BUCKETS[bucket]), np.flatnonzero(self._buckets == bucket)
-            rows = max(2, _SCORING_SLOTS // steps)
-            if len(queue) == 1:
-                rows = 2
-            elif self._tokens[queue].sum() <= _SCORING_SLOTS // 4:
-                rows = max(2, rows // 8)
-            size = 1 if len(queue) == 1 else rows * min(steps, 32) // _SLOTS_A_PAIR
+            handful = self._tokens[queue].sum() <= _SCORING_SLOTS // 4  # two small batches at most
+            rows = max(2, _SCORING_SLOTS // (8 if handful else 1) // steps)
+            # A row of 24 has room for 1.5 short pairs. Longer rows hold two of their own at most.
+            rows, size = (2, 1) if len(queue) == 1 else (rows, int(rows * min(steps / 16, 2)))
             while len(queue):
                 shards = []
                 for _ in range(devices):
                     shards.append(self._fill(queue[:size], steps, rows, size))
                     queue = queue[np.count_nonzero(shards[-1].pairs >= 0) :]
-                batch = self._batch(shards, steps, rows)
-                yield *_own_lexicon(batch, lexicon), np.stack([shard.pairs for shard in shards])
+                batch = self._batch(shards, steps, rows, few_words=size > 1 and not handful)
+                yield batch, np.stack([shard.pairs for shard in shards])
 
     def _fill(self, candidates: np.ndarray, steps: int, rows: int, size: int) -> Shard:
         """As many of the first candidates as fit."""
@@ -108,22 +110,28 @@ class Batcher:
     def _shard(self, pairs: np.ndarray, steps: int) -> Shard:
         return Shard(pairs, place(self._lengths_of(pairs).ravel(), steps))
 
-    def _batch(self, shards: Sequence[Shard], steps: int, rows: int) -> Batch:
-        pairs = np.stack([shard.pairs for shard in shards])
+    def _batch(
+        self, shards: Sequence[Shard], steps: int, rows: int, few_words: bool = False
+    ) -> Batch:
+        """With `few_words`, the lexicon is small if it can be, and each word is projected once."""
+        pairs, children = np.stack([shard.pairs for shard in shards]), self.corpus.children
         words, lengths = self.padded(pairs, steps)
+        used, local = zip(*(np.unique(own, return_inverse=True) for own in words), strict=True)
+        size = steps * rows // _SLOTS_A_WORD
+        if not few_words or max(map(len, used)) > size:
+            size = steps * rows + 1  # a word for every slot, and the padding
+        entries = np.stack([np.pad(own, (0, size - len(own))) for own in used])
         packing = [
             packing_grid(own.ravel(), shard.placement, steps, rows)
             for own, shard in zip(lengths, shards, strict=True)
         ]
-        children = self._corpus.children
         return Batch(
-            words=words,
-            lengths=lengths,
-            packing=np.stack(packing),
-            places=np.zeros(pairs.shape, np.int32),
-            children=children[self._index(pairs, steps)].astype(np.int32)
-            if len(children)
-            else None,
+            Lexicon(*(column[entries] for column in self.lexicon)),
+            np.array(local, np.int32).reshape(*lengths.shape, steps),
+            lengths,
+            np.stack(packing),
+            np.zeros(pairs.shape, np.int32),
+            children[self._index(pairs, steps)].astype(np.int32) if len(children) else None,
         )
 
     def padded(
@@ -131,22 +139,12 @@ class Batcher:
     ) -> tuple[Int[np.ndarray, "*shards 2 pairs steps"], Int[np.ndarray, "*shards 2 pairs"]]:
         """Each token's row in the corpus's lexicon, and the sentences' lengths."""
         lengths, position = self._lengths_of(pairs), np.arange(steps)
-        words = self._corpus.tokens[self._index(pairs, steps)] + RESERVED
+        words = self.corpus.tokens[self._index(pairs, steps)] + RESERVED
         if self._markers:
             words = np.where(position == lengths[..., None] - 1, END, words)
             words[..., 0] = START
         return np.where(position < lengths[..., None], words, PADDING).astype(np.int32), lengths
 
     def _index(self, pairs: np.ndarray, steps: int) -> np.ndarray:
-        first = self._corpus.starts[pairs].mT[..., None] - self._markers
-        return np.clip(first + np.arange(steps), 0, len(self._corpus.tokens) - 1)
-
-
-def _own_lexicon(batch: Batch, lexicon: Lexicon) -> tuple[Batch, Lexicon]:
-    """Cut the lexicon to each shard's words, so that the model projects each word just once."""
-    distinct = [np.unique(words, return_inverse=True) for words in batch.words]
-    slots, most = batch.packing[0].size, max(len(used) for used, _ in distinct)
-    size = slots // 3 if slots >= _SCORING_SLOTS and most <= slots // 3 else slots + 1
-    rows = np.stack([np.pad(used, (0, size - len(used))) for used, _ in distinct])
-    words = np.stack([index for _, index in distinct]).reshape(batch.words.shape).astype(np.int32)
-    return batch._replace(words=words), Lexicon(lexicon.ids[rows], lexicon.vectors[rows])
+        first = self.corpus.starts[pairs].mT[..., None] - self._markers
+        return np.clip(first + np.arange(steps), 0, len(self.corpus.tokens) - 1)

@@ -1,69 +1,35 @@
 """From a path to bytes and lines: standard input, compression, archives and encodings."""
 
-import bz2
-import codecs
 import contextlib
 import errno
-import gzip
 import io
+import json
 import re
 import shutil
 import sys
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import IO, Any
+
+from xopen import xopen
 
 from esim_jax.errors import EsimError, brief
 from esim_jax.paths import reading
 
 STDIN = "-"
 MAX_LINE_BYTES = 1 << 20
-# What the standard library's decompressors raise for a damaged file.
-DAMAGE = (
-    OSError,
-    EOFError,
-    NotImplementedError,
-    UnicodeDecodeError,
-    zlib.error,
-    zipfile.BadZipFile,
-)
 
 Line = tuple[int, str]
 
 _HEAD_BYTES = 4096
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
 
 
-class _Rewound(io.RawIOBase):
-    """A stream with the bytes that were read to recognise it put back."""
-
-    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
-        self._head, self._rest = head, rest
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._head[: len(buffer)] or self._rest.read(len(buffer))
-        self._head = self._head[len(buffer) :]
-        buffer[: len(data)] = data
-        return len(data)
-
-
-def _peek(stream: Any) -> tuple[bytes, IO[bytes]]:
-    head = stream.read(_HEAD_BYTES)
-    return head, io.BufferedReader(_Rewound(head, stream), 1 << 16)
+class _Nameless(io.BufferedReader):
+    name = ""  # or xopen would trust an extension over the content
 
 
 def display_name(path: str) -> str:
@@ -72,22 +38,21 @@ def display_name(path: str) -> str:
 
 @contextlib.contextmanager
 def unpacked(path: str) -> Iterator[tuple[bytes, IO[bytes]]]:
-    """A file's first bytes and its whole content, out of any gzip, bzip2 or zip wrapping."""
+    """A file's first bytes and its whole content, out of any compression or zip."""
     name = display_name(path)
     with contextlib.ExitStack() as stack:
-        raw = sys.stdin.buffer if path == STDIN else stack.enter_context(reading(path))
+        raw: Any = sys.stdin.buffer if path == STDIN else stack.enter_context(reading(path))
         try:
-            head, stream = _peek(raw)
-            if head.startswith(b"\x1f\x8b"):
-                head, stream = _peek(gzip.GzipFile(fileobj=stream))
-            elif re.match(rb"BZh\d1AY&SY", head):
-                head, stream = _peek(bz2.BZ2File(stream))
-            elif head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-                source = raw if raw.seekable() else stack.enter_context(spooled(stream))
+            stream: Any = xopen(wrapped := _Nameless(raw), "rb", threads=0)
+            if stream.peek(4).startswith((b"PK\x03\x04", b"PK\x05\x06")):
+                source = wrapped if raw.seekable() else stack.enter_context(spooled(stream))
                 archive = stack.enter_context(zipfile.ZipFile(source))
-                head, stream = _peek(stack.enter_context(_only_member(name, archive)))
-            yield head, stream
-        except DAMAGE as error:
+                stream = stack.enter_context(_only_member(name, archive))
+            stream = io.BufferedReader(stream, 1 << 16)
+            yield stream.peek(_HEAD_BYTES)[:_HEAD_BYTES], stream
+        except EsimError:
+            raise
+        except Exception as error:  # each decompressor has errors of its own
             if getattr(error, "errno", None) not in (None, errno.EINVAL):
                 raise  # the system's fault; EINVAL is a seek to a damaged offset
             raise EsimError(
@@ -128,8 +93,9 @@ class Text:
     """Decoded content, with every kind of line end read as a newline."""
 
     def __init__(self, name: str, head: bytes, stream: IO[bytes], encoding: str) -> None:
-        marked = (codec for mark, codec in _BYTE_ORDER_MARKS.items() if head.startswith(mark))
-        self.name, self.encoding = name, next(marked, encoding or "utf-8")
+        detected = json.detect_encoding(head)  # only a byte order mark outweighs the option
+        marked = detected in ("utf-8-sig", "utf-16", "utf-32")
+        self.name, self.encoding = name, detected if marked else encoding or "utf-8"
         try:
             self._stream = io.TextIOWrapper(stream, self.encoding, errors="surrogateescape")  # type: ignore[type-var]
             self.head = head.decode(self.encoding, errors="ignore")

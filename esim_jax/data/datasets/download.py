@@ -2,39 +2,20 @@
 
 import logging
 from pathlib import Path
-from typing import NamedTuple
 
 import requests
+import tenacity
 from filelock import FileLock
 
 from esim_jax.cache import cache_dir, file_digest
+from esim_jax.data.datasets.catalogue import DOWNLOADS
 from esim_jax.errors import EsimError, brief
-from esim_jax.progress import Progress
+from esim_jax.progress import ProgressBar
 
 log = logging.getLogger(__name__)
 
 _ATTEMPTS_WITHOUT_PROGRESS = 3
-
-
-class Download(NamedTuple):
-    url: str
-    sha256: str
-
-
-DOWNLOADS = {
-    "snli": Download(
-        "https://nlp.stanford.edu/projects/snli/snli_1.0.zip",
-        "afb3d70a5af5d8de0d9d81e2637e0fb8c22d1235c2749d83125ca43dab0dbd3e",
-    ),
-    "multi_nli": Download(
-        "https://cims.nyu.edu/~sbowman/multinli/multinli_1.0.zip",
-        "049f507b9e36b1fcb756cfd5aeb3b7a0cfcb84bf023793652987f7e7e0957822",
-    ),
-    "glove.840B.300d": Download(
-        "https://nlp.stanford.edu/data/glove.840B.300d.zip",
-        "c06db255e65095393609f19a4cfca20bf3a71e20cc53e892aafa490347e3849f",
-    ),
-}
+_BACK_OFF = tenacity.wait_exponential(max=8)
 
 
 def content_digest(name_or_path: str) -> str:
@@ -54,23 +35,27 @@ def fetch(name: str, local_option: str) -> Path:
             return target
         log.info("downloading %s", url)
         partial.touch()
-        failures = furthest = 0
-        while True:
-            try:
-                _append_rest(url, partial)
-                break
-            except OSError as error:  # requests' errors are among these
-                size = partial.stat().st_size
-                failures, furthest = (0, size) if size > furthest else (failures + 1, furthest)
-                if failures == _ATTEMPTS_WITHOUT_PROGRESS:
-                    raise EsimError(
-                        f"cannot download {url} ({_cause(error)}). Run again to resume.\n{advice}"
-                    ) from error
+        try:
+            _download(url, partial)
+        except OSError as error:  # requests' errors are among these
+            raise EsimError(
+                f"cannot download {url} ({_cause(error)}). Run again to resume.\n{advice}"
+            ) from error
         if file_digest(partial) != sha256:
             partial.unlink()
             raise EsimError(f"{url} arrived with the wrong checksum. Run again to retry.\n{advice}")
         partial.replace(target)
     return target
+
+
+def _download(url: str, partial: Path) -> None:
+    sizes = [0]
+
+    def stalled(_: object) -> bool:
+        sizes.append(max(sizes[-1], partial.stat().st_size))
+        return sizes.count(sizes[-1]) > _ATTEMPTS_WITHOUT_PROGRESS
+
+    tenacity.Retrying(stop=stalled, wait=_BACK_OFF, reraise=True)(_append_rest, url, partial)
 
 
 def _append_rest(url: str, partial: Path) -> None:
@@ -86,10 +71,10 @@ def _append_rest(url: str, partial: Path) -> None:
         total = have + int(length) if length else None
         with (
             partial.open("ab" if have else "wb") as file,
-            Progress("Downloading", "bytes", total, have) as progress,
+            ProgressBar("Downloading", "bytes", total, have) as progress,
         ):
             for block in response.iter_content(1 << 16):
-                progress.advance(file.write(block))
+                progress.update(file.write(block))
         if total and partial.stat().st_size < total:
             raise ConnectionError("the transfer was cut off")
 

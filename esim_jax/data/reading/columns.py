@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from esim_jax.data.labels import COMMON_LABELS, normalize_label
-from esim_jax.data.tokens import CJK, normalize
+from esim_jax.data.words.tokens import CJK, normalize
 from esim_jax.errors import EsimError
 
 COLUMNS_OPTION = "data.columns (--columns)"

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from esim_jax.batch import Lexicon
-from esim_jax.data.vectors import Vectors, unit_variance
+from esim_jax.data.words.vectors import Vectors, unit_variance
 
 log = logging.getLogger(__name__)
 
@@ -77,10 +77,6 @@ def warn_if_unknown(name: str, unknown: np.ndarray, counts: Int[np.ndarray, "wor
     """Warn of text that the model mostly does not know, and say whether it did."""
     share = counts[unknown].sum() / counts.sum()
     if share > 0.5:
-        log.warning(
-            "the model does not know %.0f%% of the tokens in %s; is it the same language, split "
-            "into words the same way?",
-            100 * share,
-            name,
-        )
+        advice = "is it the same language, split into words the same way?"
+        log.warning(f"the model does not know {share:.0%} of the tokens in {name}; {advice}")
     return bool(share > 0.5)

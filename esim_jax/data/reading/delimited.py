@@ -7,7 +7,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator
 
-from esim_jax.data.files import MAX_LINE_BYTES, Line
+from esim_jax.data.reading.files import MAX_LINE_BYTES, Line
 from esim_jax.errors import EsimError
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float, Int
 
-from esim_jax.data.tokens import PLAIN_FORMS
+from esim_jax.data.words.tokens import PLAIN_FORMS
 
 TABLE_FILE, WORDS_FILE = "vectors.safetensors", "vector_words.json"
 

@@ -1,26 +1,28 @@
 """TFDS builders for SNLI and MultiNLI that need no TensorFlow and keep the parses."""
 
 import contextlib
+import functools
 import io
 import json
 import logging
 import os
 import shutil
-import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar
+from zipfile import BadZipFile, ZipFile
 
 import tensorflow_datasets as tfds
 from filelock import FileLock
 from tensorflow_datasets.core.utils import gcs_utils
 
 from esim_jax.cache import cache_dir, digest_of
-from esim_jax.data.download import content_digest, fetch
-from esim_jax.data.files import DAMAGE
+from esim_jax.data.datasets.catalogue import SPLITS
+from esim_jax.data.datasets.download import content_digest, fetch
 from esim_jax.errors import EsimError, brief
 from esim_jax.paths import locate, reading
-from esim_jax.progress import Progress
+from esim_jax.progress import ProgressBar
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +35,6 @@ class _ArchiveBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True): 
 
     VERSION = tfds.core.Version("1.0.0")
     DATASET: ClassVar[str]
-    MEMBERS: ClassVar[dict[str, str]]
 
     def __init__(self, archive: str, data_dir: str) -> None:
         self._archive = archive
@@ -50,18 +51,20 @@ class _ArchiveBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True): 
         path = self._archive or str(fetch(self.DATASET, "data.archive"))
         with _opened(path) as archive:
             found = {PurePosixPath(member).name: member for member in archive.namelist()}
-        if missing := [member for member in self.MEMBERS.values() if member not in found]:
+        if missing := [member for member in SPLITS[self.DATASET].values() if member not in found]:
             raise EsimError(f"{path} is not laid out like the official zip: it lacks {missing[0]}")
-        return {s: self._generate_examples(path, found[m]) for s, m in self.MEMBERS.items()}
+        return {s: self._generate_examples(path, found[m]) for s, m in SPLITS[self.DATASET].items()}
 
     def _generate_examples(self, path: str, member: str) -> Iterator[tuple[int, dict[str, str]]]:
         with (
             _opened(path) as archive,
             archive.open(member) as lines,
-            Progress(f"Preparing {member}", "bytes", archive.getinfo(member).file_size) as progress,
+            ProgressBar(
+                f"Preparing {member}", "bytes", archive.getinfo(member).file_size
+            ) as progress,
         ):
             for number, line in enumerate(lines, 1):
-                progress.advance(len(line))
+                progress.update(len(line))
                 if not line.strip():
                     continue
                 try:
@@ -75,25 +78,9 @@ class _ArchiveBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True): 
                 yield number, example
 
 
-class EsimSnli(_ArchiveBuilder):
-    """SNLI (Bowman, Angeli, Potts and Manning, 2015)."""
-
-    DATASET = "snli"
-    MEMBERS: ClassVar = {split: f"snli_1.0_{split}.jsonl" for split in ("train", "dev", "test")}
-
-
-class EsimMultiNli(_ArchiveBuilder):
-    """MultiNLI (Williams, Nangia and Bowman, 2018)."""
-
-    DATASET = "multi_nli"
-    MEMBERS: ClassVar = {
-        split: f"multinli_1.0_{split}.jsonl" for split in ("train", "dev_matched", "dev_mismatched")
-    }
-
-
 def read_split(dataset: str, archive: str, split: str) -> Iterator[dict[str, str]]:
     """A split's records, in the corpus's order. The dataset is prepared on first use."""
-    kind = {"snli": EsimSnli, "multi_nli": EsimMultiNli}[dataset]
+    kind = _builder(dataset)
     data_dir = os.environ.get("TFDS_DATA_DIR") or str(cache_dir("tfds"))
     with FileLock(cache_dir("tfds") / f"{digest_of(dataset, data_dir)[:32]}.lock"), _offline():
         try:
@@ -107,6 +94,12 @@ def read_split(dataset: str, archive: str, split: str) -> Iterator[dict[str, str
     for start in range(0, len(source), 1024):
         for record in source.__getitems__(range(start, min(start + 1024, len(source)))):
             yield {name: record[name].decode() for name in _FIELDS}
+
+
+@functools.cache
+def _builder(dataset: str) -> type[_ArchiveBuilder]:
+    """TFDS knows a dataset by its class."""
+    return type(f"esim_{dataset}", (_ArchiveBuilder,), {"DATASET": dataset, "__module__": __name__})
 
 
 def _entry_name(archive: str) -> str:
@@ -139,9 +132,9 @@ def _offline() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _opened(path: str) -> Iterator[zipfile.ZipFile]:
+def _opened(path: str) -> Iterator[ZipFile]:
     try:
-        with reading(path) as stream, zipfile.ZipFile(stream) as archive:
+        with reading(path) as stream, ZipFile(stream) as archive:
             yield archive
-    except DAMAGE as error:
+    except (OSError, EOFError, NotImplementedError, UnicodeError, zlib.error, BadZipFile) as error:
         raise EsimError(f"{path} is not a whole zip ({brief(error)}); get it again") from error

@@ -12,11 +12,12 @@ import numpy as np
 
 from esim_jax.cache import cached
 from esim_jax.config import VectorsConfig
-from esim_jax.data.download import DOWNLOADS, content_digest, fetch
-from esim_jax.data.files import MAX_LINE_BYTES, unpacked
-from esim_jax.data.vectors import Vectors, open_vectors, write_vectors
+from esim_jax.data.datasets.catalogue import DOWNLOADS
+from esim_jax.data.datasets.download import content_digest, fetch
+from esim_jax.data.reading.files import MAX_LINE_BYTES, unpacked
+from esim_jax.data.words.vectors import Vectors, open_vectors, write_vectors
 from esim_jax.errors import EsimError
-from esim_jax.progress import Progress
+from esim_jax.progress import ProgressBar
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ def _blocks(path: str, stream: IO[bytes], most: int) -> Iterator[tuple[list[str]
     lines = itertools.islice(lines, most or None)
     seen: set[str] = set()
     count = undecodable = 0
-    with Progress("Reading vectors", "words", most or promised or None) as progress:
+    with ProgressBar("Reading vectors", "words", most or promised or None) as progress:
         while block := list(itertools.islice(lines, _BLOCK_LINES)):
             tokens, values = _parse(path, block, width)
             kept = {}
@@ -72,7 +73,7 @@ def _blocks(path: str, stream: IO[bytes], most: int) -> Iterator[tuple[list[str]
                     kept[word] = row
             yield list(kept), values[list(kept.values())]
             count += len(block)
-            progress.advance(len(block))
+            progress.update(len(block))
     if not seen:
         raise EsimError(f"{path} holds no vectors")
     if (missing := min(promised, most or promised) - count) > 0:

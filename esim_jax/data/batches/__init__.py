@@ -1,0 +1,1 @@
+"""Which pairs share a batch, and the arrays that carry them to the devices."""

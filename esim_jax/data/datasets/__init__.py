@@ -1,0 +1,1 @@
+"""Named datasets, downloads, and the splits of a run."""

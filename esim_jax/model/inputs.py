@@ -1,0 +1,47 @@
+"""What the forward pass reads: both sides of each pair, padded alike and stacked."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from esim_jax.batch import Batch
+from esim_jax.model.masks import masked
+from esim_jax.model.packed.layout import Packing
+
+Tokens = Float[Array, "2 pairs steps _"]  # a vector for each token of both sides
+
+
+class PaddedPairs(NamedTuple):
+    ids: Int[Array, "2 pairs steps"]
+    vectors: Float[Array, "2 pairs steps frozen"]
+    lengths: Int[Array, "2 pairs"]
+    places: Int[Array, "pairs"]  # in the global batch; they seed the dropout
+    packing: Packing | None = None
+    word_packing: Packing | None = None  # the same, with the shortcuts that embeddings allow
+
+
+def pad_together(ids: Sequence[Any], lengths: Sequence[Any], vectors: Sequence[Any]) -> PaddedPairs:
+    """From a premise's and a hypothesis's arrays. Without a frozen table, the vectors are None."""
+    if (vectors[0] is None) != (vectors[1] is None):
+        raise ValueError("give both premise_vectors and hypothesis_vectors, or neither")
+    if vectors[0] is None:
+        vectors = [jnp.zeros((*side.shape, 0)) for side in ids]
+    steps, counts = max(side.shape[1] for side in ids), jnp.stack(lengths)
+
+    def stacked(sides: Sequence[Any]) -> Array:
+        wide = [jnp.pad(x, [(0, 0), (0, steps - x.shape[1]), (0, 0)]) for x in sides]
+        return masked(jnp.stack(wide), counts)
+
+    both_ids = stacked([side[..., None] for side in ids])[..., 0]
+    return PaddedPairs(both_ids, stacked(vectors), counts, jnp.arange(len(both_ids[0])))
+
+
+def from_batch(batch: Batch, *, train: bool) -> PaddedPairs:
+    (ids, vectors), packing = batch.lexicon, Packing.of(batch.packing, len(batch.places))
+    word_packing = packing._replace(frozen=vectors.shape[-1])
+    if not train and len(ids) < batch.packing.size:  # dropout makes a word's tokens differ
+        word_packing = word_packing.sharing(batch.words, len(ids))
+    tokens = jnp.asarray(ids)[batch.words], jnp.asarray(vectors)[batch.words]
+    return PaddedPairs(*tokens, batch.lengths, batch.places, packing, word_packing)

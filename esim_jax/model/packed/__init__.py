@@ -1,0 +1,1 @@
+"""How the speed is won. Everything here has a plain twin one level up, or in the tests."""

@@ -1,0 +1,80 @@
+"""The weights on the devices, and the steps that change them."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from jax.sharding import Mesh
+
+from esim_jax.batch import Batch
+from esim_jax.data.batches.batcher import Batcher
+from esim_jax.devices import SHARDED, on_cpu, prefetched, put
+from esim_jax.errors import EsimError
+from esim_jax.model.network import build_network
+from esim_jax.storage.spec import ModelSpec
+from esim_jax.training.loss import Targets, targets_of
+from esim_jax.training.schedule import Schedule
+from esim_jax.training.step import State, training_step
+
+
+class Trainer:
+    def __init__(
+        self,
+        spec: ModelSpec,
+        batcher: Batcher,
+        optimizer: optax.GradientTransformation,
+        mesh: Mesh,
+        state: State,
+        schedule: Schedule,
+    ) -> None:
+        self.spec, self.config, self.batcher = spec, spec.config.train, batcher
+        self.mesh, self.state, self.schedule = mesh, put(state, mesh), schedule
+        self.steps_an_epoch = math.ceil(len(batcher) / self.config.batch_size)
+        network = build_network(spec.config.model, *spec.sizes, self.config.dtype)
+        self._step = training_step(network, optimizer, mesh, self.config.temperature)
+        self._losses: list[jax.Array] = []
+
+    @property
+    def rate(self) -> float:
+        return self.schedule.rate(self.config, self.steps_an_epoch)
+
+    def rest_of_epoch(self) -> Iterator[int]:
+        """Yield each step's number of pairs as soon as it is dispatched."""
+        epoch, first = divmod(self.schedule.step, self.steps_an_epoch)
+        plan = self.batcher.plan(self.config.batch_size, self.spec.config.seed, epoch)[first:]
+        for planned, inputs in zip(plan, prefetched(map(self.inputs, plan), 2), strict=True):
+            self.dispatch(inputs)
+            self.schedule.step += 1
+            yield int(np.count_nonzero(planned >= 0))
+
+    def inputs(self, planned: np.ndarray) -> tuple[Batch, Targets]:
+        batch, pairs = self.batcher.training_batch(planned, self.mesh.size)
+        targets = targets_of(self.batcher.corpus, pairs, self.config.teacher_weight)
+        return put((batch, targets), self.mesh, SHARDED)
+
+    def dispatch(self, inputs: tuple[Batch, Targets]) -> None:
+        if len(self._losses) > 1 and on_cpu(self.mesh):
+            # One waiting step keeps a CPU busy. More would only hold memory and delay a stop.
+            self._losses[-2].block_until_ready()
+        seed, step = np.uint32(self.spec.config.seed), np.uint32(self.schedule.step)
+        self.state, loss = self._step(self.state, seed, step, np.float32(self.rate), *inputs)
+        self._losses.append(loss)
+
+    def collect_losses(self) -> None:
+        """Wait for the dispatched steps."""
+        losses, self._losses = jax.device_get(self._losses), []
+        for step, loss in enumerate(losses, self.schedule.step - len(losses) + 1):
+            require_finite(loss, f"the loss at step {step} is")
+            self.schedule.loss_sum += float(loss)
+            self.schedule.loss_steps += 1
+
+
+def require_finite(arrays: Any, subject: str) -> None:
+    if not all(np.isfinite(x).all() for x in jax.tree.leaves(arrays)):
+        raise EsimError(
+            f"{subject} not finite. Earlier checkpoints are intact; try a lower "
+            "train.learning_rate in a new workdir"
+        )
