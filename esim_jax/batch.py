@@ -6,10 +6,15 @@ from jaxtyping import Float, Int
 
 
 class Lexicon(NamedTuple):
-    """Distinct words: their rows in the trainable table, and their frozen vectors, if any."""
+    """Distinct words: their rows in the trainable table, and their frozen vectors, if any.
+
+    `rarity` rises to 1 for the rarest words. It is 0 for padding, markers and the like, which
+    never count as a match.
+    """
 
     ids: Int[Any, "words"]
     vectors: Float[Any, "words frozen"]
+    rarity: Float[Any, "words"]
 
 
 class Batch(NamedTuple):

@@ -20,6 +20,7 @@ Encoder = Literal["lstm", "feedforward"]
 Attention = Literal["both", "premise", "hypothesis"]
 Enhancement = Literal["full", "concatenate"]
 Pooling = Literal["mean_max", "sum"]
+Criterion = Literal["accuracy", "macro_f1", "roc_auc", "map", "mrr", "top_1", "top_5"]
 
 # A description ends the sentence "it must be".
 Count = Annotated[int, Meta(ge=0, description="a whole number, at least 0")]
@@ -53,12 +54,16 @@ class DataConfig(FileConfig):
     test: str = ""
     tokenizer: Literal["default", "whitespace"] = "default"
     min_count: Size = 1
+    holdout: Literal["premise", "sentence"] = "premise"
+    positive_label: str = ""
+    implied_labels: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class VectorsConfig:
     path: str = ""
     max_words: Count = 0
+    width: Count = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +78,14 @@ class ModelConfig:
     enhancement: Enhancement = "full"
     composition: Encoder = "lstm"
     pooling: Pooling = "mean_max"
+    exact_match: bool = False
+    soft_match: bool = False
+    rarity: bool = False
+    symmetric: bool = False
+
+    def __post_init__(self) -> None:
+        if self.symmetric and self.attention != "both":
+            raise EsimError("model.symmetric needs model.attention=both")
 
     @property
     def markers(self) -> bool:
@@ -90,7 +103,10 @@ class TrainConfig:
     epochs: Size = 64
     max_steps: Count = 0
     patience: Size = 5
-    select_by: Literal["accuracy", "macro_f1"] = "accuracy"
+    select_by: Criterion = "accuracy"
+    negatives: Count = 0
+    class_weights: Literal["equal", "balanced"] = "equal"
+    choose_threshold: bool = False
     dtype: Literal["float32", "bfloat16"] = "float32"
     init_from: str = ""
     teacher_weight: Share = 0.5
@@ -175,6 +191,8 @@ def _section(kind: Any, prefix: str, values: Mapping[str, Any]) -> Any:
 
 def _checked(key: str, value: Any, setting: Any) -> Any:
     try:
+        if setting.type is bool:
+            return msgspec.convert(str(value), bool, strict=False)
         # Python reads the numbers that come as text: msgspec takes only JSON's, and not ".5".
         plain = os.fspath(value) if isinstance(setting.default, str) else value
         return msgspec.convert(type(setting.default)(str(plain)), setting.type)
@@ -185,7 +203,8 @@ def _checked(key: str, value: Any, setting: Any) -> Any:
 def _advice(kind: Any) -> str:
     if typing.get_origin(kind) is Literal:
         return f"choose from {', '.join(filter(None, typing.get_args(kind)))}"
-    return f"it must be {'text' if kind is str else kind.__metadata__[0].description}"
+    plain = {str: "text", bool: "true or false"}
+    return f"it must be {plain.get(kind) or kind.__metadata__[0].description}"
 
 
 def check_choices(options: Any) -> None:

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from tqdm import tqdm
 
-from esim_jax.cli import evaluate, explain, export, predict, train
+from esim_jax.cli import evaluate, explain, export, predict, rank, train
 from esim_jax.cli.report import printable
 from esim_jax.errors import EsimError, brief
 
@@ -19,6 +19,7 @@ _COMMANDS = {
     "train": train,
     "eval": evaluate,
     "predict": predict,
+    "rank": rank,
     "explain": explain,
     "export": export,
 }

@@ -8,6 +8,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from esim_jax.inference.metrics import SCORE_NAMES
+
 
 def format_report(name: str, report: dict[str, Any]) -> str:
     summary = [
@@ -15,11 +17,18 @@ def format_report(name: str, report: dict[str, Any]) -> str:
         ("Examples", f"{report['examples']:,} scored, {report['skipped']:,} skipped"),
         ("Accuracy", f"{report['accuracy']:.2%} (95% interval {_interval(report)})"),
         ("Majority baseline", f"{report['majority_baseline']:.2%}"),
-        ("Macro F1", f"{report['macro_f1']:.3f}"),
         ("Loss", f"{report['loss']:.4f}"),
     ]
-    if report.get("roc_auc") is not None:
-        summary.append(("ROC AUC", f"{report['roc_auc']:.3f}"))
+    if "queries" in report:
+        left_out = f"{report['queries_without_match']:,} without a match left out"
+        summary.append(("Queries", f"{report['queries']:,}; {left_out}; ties go against a match"))
+    beside = [
+        [
+            SCORE_NAMES[key],
+            *(f"{x:{'.2%' if key == 'accuracy' else '.3f'}}" for x in (report[key], own)),
+        ]
+        for key, own in report["lexical_baseline"].items()
+    ]
     labels = report["labels"]
     per_label = [
         [
@@ -35,6 +44,7 @@ def format_report(name: str, report: dict[str, Any]) -> str:
     ]
     tables = [
         "\n".join(f"{key:19}{value}" for key, value in summary),
+        _table([["Score", "Model", "Lexical baseline"], *beside]),
         _table([["Label", "Precision", "Recall", "F1", "Examples"], *per_label]),
         _table([["Gold \\ predicted", *labels], *confusion]),
     ]

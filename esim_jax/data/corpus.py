@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Int, UInt
 
 from esim_jax.cache import cached
 from esim_jax.config import Config
@@ -19,12 +19,13 @@ from esim_jax.data.datasets.splits import Splits
 from esim_jax.data.pairs import Pair
 from esim_jax.data.reading.pairs import label_reader
 from esim_jax.data.reading.teacher import Teacher, TeacherReader
+from esim_jax.data.words.subwords import Subwords
 from esim_jax.data.words.tokens import MAX_TOKENS, tokenize
 from esim_jax.data.words.trees import Tree, full_tree, read_parse
 from esim_jax.errors import EsimError
 from esim_jax.progress import ProgressBar
 
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 _ARRAYS = ("tokens", "children", "starts", "lengths", "labels", "truncated")
 
 
@@ -58,13 +59,26 @@ class Corpus:
 
     def word_counts(self) -> Int[np.ndarray, "words"]:
         counts = np.zeros(len(self.words), np.int64)
-        for first in range(0, len(self), 1 << 16):  # in parts, to bound the memory
-            starts = self.starts[first : first + (1 << 16)].ravel()
-            lengths = self.lengths[first : first + (1 << 16)].ravel()
-            offsets = np.repeat(starts - (lengths.cumsum() - lengths), lengths)
-            tokens = self.tokens[offsets + np.arange(len(offsets))]
+        for tokens, _ in self._parts():
             counts += np.bincount(tokens, minlength=len(counts))
         return counts
+
+    def sentence_keys(self) -> UInt[np.ndarray, "pairs 2"]:
+        """A hash of each sentence's tokens, which can be compared between corpora."""
+        digests = (hashlib.blake2b(word.encode(), digest_size=8).digest() for word in self.words)
+        words, keys = np.frombuffer(b"".join(digests), np.uint64), []
+        for tokens, positions in self._parts():
+            mixed = words[tokens] * np.uint64(0x9E3779B97F4A7C15) ** positions.astype(np.uint64)
+            keys.append(np.add.reduceat(mixed ^ mixed >> 29, np.flatnonzero(positions == 0)))
+        return np.concatenate(keys).reshape(-1, 2)
+
+    def _parts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Every pair's tokens and their positions, in parts that bound the memory."""
+        for first in range(0, len(self), 1 << 16):
+            starts = self.starts[first : first + (1 << 16)].ravel()
+            lengths = self.lengths[first : first + (1 << 16)].ravel()
+            positions = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+            yield self.tokens[np.repeat(starts, lengths) + positions], positions
 
     def digest(self) -> str:
         digest = hashlib.sha256(json.dumps([self.words, self.label_names]).encode())
@@ -75,11 +89,13 @@ class Corpus:
         return digest.hexdigest()
 
 
-def analyse(pair: Pair, side: int, config: Config) -> tuple[list[str], Tree]:
+def analyse(
+    pair: Pair, side: int, config: Config, subwords: Subwords | None = None
+) -> tuple[list[str], Tree]:
     """One sentence's tokens and tree. An empty sentence is one token that no vocabulary has."""
     text, parse = (pair.premise, pair.hypothesis)[side], pair.parses[side]
     if config.model.trees != "parse":
-        tokens = tokenize(text, config.data.tokenizer) or [""]
+        tokens = (subwords(text) if subwords else tokenize(text, config.data.tokenizer)) or [""]
         leaves = min(len(tokens), MAX_TOKENS)
         return tokens, full_tree(leaves) if config.model.trees == "full" else []
     where = f"{pair.origin}: " if pair.origin else ""
@@ -96,7 +112,7 @@ def analyse(pair: Pair, side: int, config: Config) -> tuple[list[str], Tree]:
         raise EsimError(f"{where}not a binary parse like '( ( A dog ) barks )': {error}") from None
 
 
-def build_corpus(pairs: Iterable[Pair], config: Config) -> Corpus:
+def build_corpus(pairs: Iterable[Pair], config: Config, subwords: Subwords | None = None) -> Corpus:
     words: dict[str, int] = defaultdict(itertools.count().__next__)
     label_names: dict[str, int] = defaultdict(itertools.count().__next__)
     tokens, children = array("i"), array("h")
@@ -104,7 +120,7 @@ def build_corpus(pairs: Iterable[Pair], config: Config) -> Corpus:
     for pair in pairs:
         longest = 0
         for side in 0, 1:
-            sentence, tree = analyse(pair, side, config)
+            sentence, tree = analyse(pair, side, config, subwords)
             longest = max(longest, len(sentence))
             tokens.extend(map(words.__getitem__, sentence[:MAX_TOKENS]))
             lengths.append(min(len(sentence), MAX_TOKENS))
@@ -125,7 +141,9 @@ def build_corpus(pairs: Iterable[Pair], config: Config) -> Corpus:
     )
 
 
-def load_corpus(splits: Splits, split: str, config: Config) -> Corpus:
+def load_corpus(
+    splits: Splits, split: str, config: Config, subwords: Subwords | None = None
+) -> Corpus:
     """A split, tokenised on first use and memory-mapped after that."""
     taught = split == "train" and config.train.teacher_weight > 0
     reader = TeacherReader(label_reader(config.data))
@@ -139,7 +157,7 @@ def load_corpus(splits: Splits, split: str, config: Config) -> Corpus:
                 yield pair
 
     def build(folder: Path) -> None:
-        corpus, teacher = build_corpus(counted(), config), reader.result()
+        corpus, teacher = build_corpus(counted(), config, subwords), reader.result()
         names = corpus.words, corpus.label_names, teacher and teacher.labels
         (folder / "names.json").write_text(json.dumps(names))
         if teacher:
@@ -147,7 +165,8 @@ def load_corpus(splits: Splits, split: str, config: Config) -> Corpus:
         for name in _ARRAYS:
             np.save(folder / name, getattr(corpus, name))
 
-    key = _CACHE_VERSION, splits.identity(split), config.data.tokenizer, config.model.trees, taught
+    tokenizer = subwords.digest if subwords else config.data.tokenizer
+    key = _CACHE_VERSION, splits.identity(split), tokenizer, config.model.trees, taught
     folder = cached("tokens", key, build)
     words, label_names, teacher_labels = json.loads((folder / "names.json").read_text())
     arrays = {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in _ARRAYS}

@@ -12,7 +12,12 @@ log = logging.getLogger(__name__)
 NLI_LABELS = ("entailment", "neutral", "contradiction")
 COMMON_LABELS = {*NLI_LABELS, "-", "-1", "0", "1", "2", "yes", "no", "true", "false"}
 UNLABELLED = ""
+NON_MATCH, MATCH = "0", "1"  # where a file's layout implies the labels
 
+_MEANS_A_MATCH = (
+    "1", "yes", "true", "y", "t", "match", "same", "similar", "duplicate", "paraphrase",
+    "equivalent", "relevant", "correct", "positive", "pos", "entailment", "是", "相似", "匹配",
+)  # fmt: skip
 _RARE = 100  # times fewer rows than the average label
 _DIGITS = ("0", "1", "2")
 _INITIALS = ("e", "n", "c")  # ANLI's
@@ -59,6 +64,28 @@ def choose_labels(name: str, counts: Mapping[str, int]) -> tuple[str, ...]:
             )
         return in_order(found)
     raise EsimError(f"{name}: this is not a label column: {cause}; choose it with data.columns")
+
+
+def positive_index(labels: Sequence[str], chosen: str) -> int | None:
+    """Which of two labels means a match, if that is plain or `chosen`."""
+    if chosen and normalize_label(chosen) in labels:
+        return labels.index(normalize_label(chosen))
+    found = [index for index, label in enumerate(labels) if label in _MEANS_A_MATCH]
+    plain = len(labels) <= 2 and len(found) == 1 and set(labels) != {"1", "2"}
+    return found[0] if plain and not chosen else None
+
+
+def require_positive(labels: Sequence[str], chosen: str, purpose: str) -> int:
+    if len(labels) != 2:
+        raise EsimError(
+            f"{purpose} needs two labels, a match and a non-match, not {_listed(labels)}"
+        )
+    if (index := positive_index(labels, chosen)) is None:
+        raise EsimError(
+            f"{purpose} needs to know which of {_listed(labels)} means a match; train with "
+            "data.positive_label set to it"
+        )
+    return index
 
 
 def in_order(labels: Collection[str]) -> tuple[str, ...]:

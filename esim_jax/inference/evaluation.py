@@ -1,5 +1,6 @@
 """Scoring a model on labelled pairs."""
 
+import functools
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,10 +9,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from esim_jax.data.labels import match_labels
+from esim_jax.data.labels import match_labels, positive_index
 from esim_jax.data.pairs import Pair
 from esim_jax.errors import EsimError
-from esim_jax.inference.metrics import compute_metrics
+from esim_jax.inference.baseline import lexical_baseline, query_ids
+from esim_jax.inference.metrics import all_metrics
 from esim_jax.inference.predictor import Model, Prediction, average
 from esim_jax.progress import ProgressBar
 
@@ -28,14 +30,16 @@ class Evaluation:
     gold: Int[np.ndarray, "pairs"]
     members: Float[np.ndarray, "members pairs model_labels"]
     skipped: int
+    positive: int | None  # the index in `labels` of a match
 
     def report(self, by: Sequence[str], member_names: Sequence[str]) -> dict[str, Any]:
-        predicted, scores = self._verdicts(average(self.members))
-        report = compute_metrics(self.labels, self.gold, predicted, scores)
-        report["skipped"] = self.skipped
+        verdicts = self._verdicts(average(self.members))
+        report = self._scores(*verdicts) | {"skipped": self.skipped}
+        baseline = lexical_baseline(self.pairs, self.gold, self.labels, self.positive)
+        report["lexical_baseline"] = baseline
         if len(self.members) > 1:
             report["members"] = [
-                {"model": name} | compute_metrics(self.labels, self.gold, *self._verdicts(member))
+                {"model": name} | self._scores(*self._verdicts(member))
                 for name, member in zip(member_names, self.members, strict=True)
             ]
         for column in by:
@@ -43,8 +47,7 @@ class Evaluation:
             for row, pair in enumerate(self.pairs):
                 groups.setdefault(str(pair.fields.get(column, "")), []).append(row)
             report.setdefault("by", {})[column] = {
-                value: compute_metrics(self.labels, self.gold[rows], predicted[rows], scores[rows])
-                for value, rows in sorted(groups.items())
+                value: self._scores(*verdicts, rows) for value, rows in sorted(groups.items())
             }
         return report
 
@@ -55,6 +58,14 @@ class Evaluation:
         for row in wrong[np.argsort(-scores[wrong, predicted[wrong]], kind="stable")]:
             probabilities = dict(zip(self.labels, np.exp(scores[row]).tolist(), strict=True))
             yield self.pairs[row], Prediction(self.labels[predicted[row]], probabilities)
+
+    def _scores(self, predicted: np.ndarray, scores: np.ndarray, rows: Any = slice(None)) -> Any:
+        gold, queries = self.gold[rows], self._queries[rows]
+        return all_metrics(self.labels, gold, predicted[rows], scores[rows], queries, self.positive)
+
+    @functools.cached_property
+    def _queries(self) -> np.ndarray:
+        return query_ids(self.pairs)
 
     def _verdicts(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Predictions are mapped after the argmax; merged labels add their probabilities."""
@@ -99,4 +110,5 @@ def evaluate(
         gold=np.array([index[pair.label] for pair in kept]),
         members=np.concatenate(blocks, axis=1),
         skipped=len(rows) - len(kept),
+        positive=positive_index(labels, model._members[0].spec.config.data.positive_label),
     )

@@ -39,7 +39,9 @@ def export(source: PathLike, target: PathLike, *, onnx: bool, max_vectors: int |
             rows = np.union1d(np.arange(max_vectors), frozen.find(vocabulary.words))
             kept = frozen.subset(rows[rows >= 0], Path(scratch))
             log.info("keeping %d of %d frozen vectors", len(kept), len(frozen))
-            spec = dataclasses.replace(spec, vocabulary=Vocabulary(vocabulary.words, kept))
+            spec = dataclasses.replace(
+                spec, vocabulary=Vocabulary(vocabulary.words, kept, vocabulary.subwords)
+            )
         write_bytes(staging / WEIGHTS, weights_as_bytes(params))
         if onnx:
             from esim_jax.inference.onnx_graph import build_onnx

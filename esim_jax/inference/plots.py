@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from esim_jax.errors import EsimError
+from esim_jax.inference.metrics import SCORE_NAMES
 from esim_jax.paths import PathLike, write_bytes
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def draw_alignment(explanation: "Explanation", path: PathLike) -> None:
     cell = min(_INCHES_A_CELL, _MOST_INCHES / max(len(premise), 2 * len(hypothesis)))
     left, below = (0.075 * max(len(_label(w)) for w in side) for side in (premise, hypothesis))
     width = 2 * max(cell * len(hypothesis), 2.8) + 2 * left + 2
-    size = width, max(cell * len(premise), 1.2) + 0.75 * below + 1.6
+    size = width, max(cell * len(premise), 1.2) + 0.75 * below + 2
     with _figure(path, size, [*premise, *hypothesis, *result.probabilities]) as figure:
         panels = {
             "Premise attends (rows sum to 1)": explanation.premise_attention,
@@ -58,10 +59,20 @@ def draw_alignment(explanation: "Explanation", path: PathLike) -> None:
             image = _heat_map(axes, weights, premise, hypothesis, min(9, 50 * cell))
             axes.set(xlabel="Hypothesis", ylabel="Premise")
             axes.set_title(title, fontsize=10)
+            for tick, token in zip(
+                [*axes.get_yticklabels(), *axes.get_xticklabels()],
+                premise + hypothesis,
+                strict=True,
+            ):
+                if token in explanation.unknown:
+                    tick.set(color="tab:red", fontstyle="italic")
         figure.colorbar(image, ax=figure.axes, shrink=0.8, label="Attention weight")
         ranked = sorted(result.probabilities.items(), key=lambda item: -item[1])[:3]
-        shares = ", ".join(f"{_label(label)} {share:.0%}" for label, share in ranked)
-        figure.suptitle(f"Prediction: {_label(result.prediction)}  ({shares})")
+        shares = [f"{share:.0%} for label “{_label(label)}”" for label, share in ranked]
+        title = f"Predicted “{_label(result.prediction)}”, with probability {ranked[0][1]:.0%}"
+        figure.suptitle(f"{title}\n(then {' and '.join(shares[1:])})")
+        if explanation.unknown:
+            figure.supxlabel("Red italics: unknown to the model", color="tab:red", fontsize=9)
 
 
 def draw_confusion(labels: Sequence[str], confusion: list[list[int]], path: PathLike) -> None:
@@ -77,23 +88,31 @@ def draw_confusion(labels: Sequence[str], confusion: list[list[int]], path: Path
             axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour)
 
 
-def draw_learning_curve(records: Sequence[dict[str, Any]], path: PathLike) -> None:
+def draw_learning_curve(
+    records: Sequence[dict[str, Any]],
+    score: str,
+    chosen: int,
+    baseline: float | None,
+    path: PathLike,
+) -> None:
+    """The losses, and the dev `score` that made step `chosen` the checkpoint to use."""
     with _figure(path, (9, 3.4), []) as figure:
         left, right = figure.subplots(1, 2, sharex=True)
         for key in dict.fromkeys(key for record in records for key in record):
             steps, values = zip(*((r["step"], r[key]) for r in records if key in r), strict=True)
-            name = key.rpartition("_")[0]
             if key == "loss":
                 left.plot(steps, values, color="0.6", linewidth=1, label="train (with dropout)")
             elif key.endswith("_loss"):
-                left.plot(steps, values, marker="o", label=name)
-            elif key.endswith("_accuracy"):
-                right.plot(steps, 100 * np.array(values), marker="o", label=name)
-        for axes, title in (left, "Loss"), (right, "Accuracy (%)"):
+                left.plot(steps, values, marker="o", label=key.removesuffix("_loss"))
+            elif key.endswith(f"_{score}"):
+                right.plot(steps, 100 * np.array(values), marker="o", label=key[: -len(score) - 1])
+        right.axvline(chosen, color="tab:green", linestyle=":", label="chosen checkpoint")
+        if baseline is not None:
+            right.axhline(100 * baseline, color="tab:red", linestyle="--", label="word overlap")
+        for axes, title in (left, "Loss"), (right, f"{SCORE_NAMES[score]} (%)"):
             axes.set(xlabel="Step", title=title)
             axes.grid(alpha=0.3)
-            if axes.lines:
-                axes.legend()
+            axes.legend()
 
 
 def _heat_map(

@@ -5,17 +5,20 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 from esim_jax.data.corpus import analyse
+from esim_jax.data.labels import require_positive
 from esim_jax.data.pairs import Pair, as_pair
 from esim_jax.data.words.tokens import MAX_TOKENS
 from esim_jax.data.words.trees import phrases
 from esim_jax.data.words.vocabulary import warn_if_unknown
 from esim_jax.errors import EsimError
+from esim_jax.inference.metrics import log_odds
+from esim_jax.inference.ranking import Candidates
 from esim_jax.inference.scoring import Scorer
 from esim_jax.paths import PathLike
 from esim_jax.storage.saved import read_model
@@ -42,6 +45,13 @@ class Explanation:
     hypothesis: list[str]
     premise_attention: Float[np.ndarray, "premise hypothesis"]
     hypothesis_attention: Float[np.ndarray, "hypothesis premise"]
+    unknown: frozenset[str] = frozenset()  # the tokens that the model has no vector for
+
+
+class Ranked(NamedTuple):
+    index: int  # type: ignore[assignment]  # in the candidates, from 0
+    text: str
+    score: float  # the probability of a match
 
 
 class Block(NamedTuple):
@@ -64,6 +74,7 @@ class Model:
 
     def __init__(self, members: Sequence[Scorer]) -> None:
         self._members = list(members)
+        self._ranked: tuple[list[str], list[Candidates]] = [], []  # the latest candidates
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -77,16 +88,42 @@ class Model:
         blocks = self._blocks(map(as_pair, pairs))
         return [prediction for block in blocks for prediction in self._predictions(block)]
 
+    def rank(self, query: str, candidates: Iterable[str], top_k: int | None = None) -> list[Ranked]:
+        """The candidates, best first. The same list is encoded only once for a run of queries."""
+        chosen = self._members[0].spec.config.data.positive_label
+        positive = require_positive(self.labels, chosen, "ranking")
+        texts = [None] if isinstance(candidates, str) else list(candidates)
+        if not all(isinstance(text, str) for text in [query, *texts]):
+            raise EsimError("rank takes a query and a list of candidates, all of them strings")
+        if top_k is not None and top_k < 1:
+            raise EsimError(f"top_k (--top) is {top_k}; it must be at least 1")
+        return self._rank(query, texts, positive)[:top_k] if texts else []
+
+    def _rank(self, query: str, texts: list[Any], positive: int) -> list[Ranked]:
+        known, encoded = self._ranked
+        if known != texts:
+            encoded = [Candidates(member, texts) for member in self._members]
+            self._ranked = texts, encoded
+        scores = average(self._stacked([own.log_probabilities(query) for own in encoded]))
+        order = np.argsort(-log_odds(scores, positive), kind="stable").tolist()
+        return [Ranked(i, texts[i], float(np.exp(scores[i, positive]))) for i in order]
+
+    def _stacked(self, scores: Sequence[np.ndarray]) -> np.ndarray:
+        """Each member's scores, in this model's order of labels."""
+        orders = [list(map(member.spec.labels.index, self.labels)) for member in self._members]
+        return np.stack([own[:, order] for own, order in zip(scores, orders, strict=True)])
+
     def explain(
         self, premise: str, hypothesis: str, *, parses: tuple[str, str] = ("", "")
     ) -> Explanation:
         if len(self._members) > 1:
             raise EsimError("attention belongs to one network; explain each model by itself")
         member, pair = self._members[0], as_pair((premise, hypothesis, *parses))
-        config, output = member.spec.config, member.first_output(member.spec.batcher([pair]))
+        config, batcher = member.spec.config, member.spec.batcher([pair])
+        output = member.first_output(batcher)
         sides = []
         for side in 0, 1:
-            tokens, tree = analyse(pair, side, config)
+            tokens, tree = analyse(pair, side, config, member.spec.vocabulary.subwords)
             units = phrases(tokens[:MAX_TOKENS], tree) if tree else tokens[:MAX_TOKENS]
             sides.append(["<s>", *units, "</s>"] if config.model.markers else units)
         a, b = map(len, sides)
@@ -96,6 +133,7 @@ class Model:
             sides[1],
             output.premise_attention[0, :a, :b],
             output.hypothesis_attention[0, :b, :a],
+            frozenset(itertools.compress(batcher.corpus.words, batcher.unknown)),
         )
 
     def _blocks(self, pairs: Iterable[Pair]) -> Iterator[Block]:
@@ -104,14 +142,13 @@ class Model:
         for block in _in_blocks(pairs):
             scores, truncated = [], np.zeros(len(block), bool)
             for member in self._members:
-                batcher, labels = member.spec.batcher(block), member.spec.labels
+                batcher = member.spec.batcher(block)
                 counts = batcher.corpus.word_counts()
                 warned = warned or warn_if_unknown("the input", batcher.unknown, counts)
-                own = member.log_probabilities(batcher)
-                scores.append(own[:, [labels.index(label) for label in self.labels]])
+                scores.append(member.log_probabilities(batcher))
                 truncated |= batcher.corpus.truncated
             truncated_pairs += int(truncated.sum())
-            yield Block(block, np.stack(scores), truncated)
+            yield Block(block, self._stacked(scores), truncated)
         if truncated_pairs:
             log.warning(
                 "%d pairs have a sentence truncated to %d tokens", truncated_pairs, MAX_TOKENS

@@ -1,29 +1,48 @@
 """The jitted forward pass over a corpus, for dev scores, evaluation and prediction alike."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from esim_jax.batch import Batch
 from esim_jax.data.batches.batcher import Batcher
 from esim_jax.devices import AXIS, SHARDED, WHOLE, compiled, make_mesh, per_device, prefetched, put
 from esim_jax.model.esim import ESIM, Output
-from esim_jax.model.network import Params, build_network, run_network
+from esim_jax.model.network import Params, build_network, run_comparison, run_encoder, run_network
 from esim_jax.storage.spec import ModelSpec
 
 
-@functools.lru_cache(maxsize=32)
-def scoring_step(network: ESIM, mesh: Any, attention: bool = False) -> Callable[..., Any]:
-    """(params, batch) to every shard's logits, or to its whole `Output`."""
+class Encodings(NamedTuple):
+    """Encoded sentences end to end, and where those of each pair begin."""
 
-    def score_step(params: Params, batch: Batch) -> Any:
-        output = run_network(network, params, batch)
-        return jax.lax.all_gather(output if attention else output.logits, AXIS)
+    values: Float[np.ndarray, "tokens features"]
+    starts: Int[np.ndarray, "pairs 2"]
+
+    def index(self, batch: Batch, pairs: np.ndarray) -> Int[np.ndarray, "shards steps rows"]:
+        """Each slot's row in `values`. That of an empty slot means nothing."""
+        sentence, position = np.divmod(np.maximum(batch.packing, 0), batch.packing.shape[1])
+        starts = self.starts[pairs].mT.reshape(len(pairs), -1)
+        return np.asarray(starts[np.arange(len(pairs))[:, None, None], sentence] + position)
+
+
+def logits(network: ESIM, params: Params, batch: Batch, encodings: Any = None) -> Any:
+    if encodings is None:
+        return run_network(network, params, batch).logits
+    return run_comparison(network, params, batch, encodings).logits
+
+
+@functools.lru_cache(maxsize=32)
+def scoring_step(network: ESIM, mesh: Any, run: Callable[..., Any] = logits) -> Callable[..., Any]:
+    """From (params, each shard's arguments) to every shard's result."""
+
+    def score_step(params: Params, arguments: tuple[Any, ...]) -> Any:
+        return jax.lax.all_gather(run(network, params, *arguments), AXIS)
 
     return compiled(per_device(score_step, mesh, WHOLE, SHARDED), mesh)
 
@@ -36,20 +55,39 @@ class Scorer:
         self.network = build_network(spec.config.model, *spec.sizes)
         self.params = put(params, self.mesh)
 
-    def log_probabilities(self, batcher: Batcher) -> Float[np.ndarray, "pairs labels"]:
+    def log_probabilities(
+        self, batcher: Batcher, encodings: Encodings | None = None
+    ) -> Float[np.ndarray, "pairs labels"]:
         """In the corpus's order, and on every host."""
-        step = scoring_step(self.network, self.mesh)
-        logits = np.empty((len(batcher), self.network.num_labels))
-        dispatched = (
-            (pairs, step(self.params, put(batch, self.mesh, SHARDED)))
-            for batch, pairs in batcher.scoring_batches(self.mesh.size)
-        )
-        for pairs, result in prefetched(dispatched, 1):
-            logits[pairs[pairs >= 0]] = np.asarray(result)[pairs >= 0]
-        return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+        found = np.empty((len(batcher), self.network.num_labels))
+        for _, pairs, result in self._results(logits, batcher, encodings):
+            found[pairs[pairs >= 0]] = result[pairs >= 0]
+        return found - np.logaddexp.reduce(found, axis=1, keepdims=True)
+
+    def encode(self, batcher: Batcher) -> Encodings:
+        lengths = batcher.lengths
+        encodings = Encodings(np.empty((0, 0)), lengths.cumsum().reshape(-1, 2) - lengths)
+        for batch, pairs, result in self._results(run_encoder, batcher):
+            if not encodings.values.size:
+                values = np.empty((lengths.sum(), result.shape[-1]), np.float32)
+                encodings = encodings._replace(values=values)
+            used = batch.packing >= 0
+            encodings.values[encodings.index(batch, pairs)[used]] = result[used]
+        return encodings
 
     def first_output(self, batcher: Batcher) -> Any:
-        batch, _ = next(batcher.scoring_batches(self.mesh.size))
-        step = scoring_step(self.network, self.mesh, attention=True)
-        output = jax.device_get(step(self.params, put(batch, self.mesh, SHARDED)))
+        *_, output = next(self._results(run_network, batcher))
         return Output(*(x[0, :1].copy() for x in output))
+
+    def _results(
+        self, run: Callable[..., Any], batcher: Batcher, encodings: Encodings | None = None
+    ) -> Iterator[tuple[Batch, np.ndarray, Any]]:
+        step = scoring_step(self.network, self.mesh, run)
+
+        def dispatch(batch: Batch, pairs: np.ndarray) -> tuple[Batch, np.ndarray, Any]:
+            more = [encodings.values[encodings.index(batch, pairs)]] if encodings else []
+            return batch, pairs, step(self.params, put((batch, *more), self.mesh, SHARDED))
+
+        dispatched = itertools.starmap(dispatch, batcher.scoring_batches(self.mesh.size))
+        for batch, pairs, result in prefetched(dispatched, 1):
+            yield batch, pairs, jax.device_get(result)

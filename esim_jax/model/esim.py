@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Float, Int
 
 from esim_jax import config
+from esim_jax.model import matching
 from esim_jax.model.attention import attend
 from esim_jax.model.dropout import PairDropout
 from esim_jax.model.inputs import PaddedPairs, Tokens, pad_together
@@ -24,7 +26,8 @@ class Output(NamedTuple):
 class ESIM(nn.Module):
     """The network. Both sentences share every weight, so they are stacked and go through together.
 
-    From `encoder` on, the attributes are the paper's ablations, named as in the `model` config.
+    From `encoder` to `pooling`, the attributes are the paper's ablations. Those after them are not
+    in the paper, and help on little data. All are named as in the `model` config.
     """
 
     vocabulary_size: int
@@ -38,6 +41,10 @@ class ESIM(nn.Module):
     enhancement: config.Enhancement = "full"
     composition: config.Encoder = "lstm"
     pooling: config.Pooling = "mean_max"
+    exact_match: bool = False
+    soft_match: bool = False
+    rarity: bool = False
+    symmetric: bool = False
 
     def __post_init__(self) -> None:
         config.check_choices(self)
@@ -46,12 +53,28 @@ class ESIM(nn.Module):
     @nn.compact
     def infer(self, pairs: PaddedPairs, *, train: bool = False) -> Output:
         """The forward pass. `packing` only saves the layers work: it changes no result."""
-        lengths, packing, size = pairs.lengths, pairs.packing, self.hidden_size
         drop = PairDropout(self.dropout if train else 0.0, pairs.places, name="dropout_masks")
+        embedded = self.embed(pairs)
+        return self.compare(pairs, embedded, self.encode(pairs, embedded, drop), drop)
 
-        # Embed and encode: ā = BiLSTM(a), b̄ = BiLSTM(b).
+    @nn.compact
+    def embed(self, pairs: PaddedPairs) -> Tokens:
+        """A word's trainable vector, and then its frozen one."""
+        shape = self.vocabulary_size, self.embedding_size
+        table = jnp.asarray(self.param("embedding", nn.initializers.normal(1), shape))
+        return jnp.concatenate([table[pairs.ids], pairs.vectors], axis=-1)
+
+    @nn.compact
+    def encode(self, pairs: PaddedPairs, embedded: Tokens, drop: PairDropout) -> Tokens:
+        """ā = BiLSTM(a) and b̄ = BiLSTM(b). So far, neither sentence depends on the other."""
         encode = self.sequence_layer(self.encoder, "encode")
-        encoded = encode(drop.sentences(self.embed(pairs)), lengths, pairs.word_packing)
+        return encode(drop.sentences(embedded), pairs.lengths, pairs.word_packing)
+
+    @nn.compact
+    def compare(
+        self, pairs: PaddedPairs, embedded: Tokens, encoded: Tokens, drop: PairDropout
+    ) -> Output:
+        lengths, packing, size = pairs.lengths, pairs.packing, self.hidden_size
 
         # Align: with e = ā · b̄, ã is the softmax of e over b̄, and b̃ that over ā.
         a, b = encoded
@@ -66,21 +89,28 @@ class ESIM(nn.Module):
 
         # Compose: v = BiLSTM(m).
         compose = self.sequence_layer(self.composition, "compose")
-        composed = compose(drop.sentences(enhanced), lengths, packing)
+        inputs = jnp.concatenate([drop.sentences(enhanced), *self.features(pairs, embedded)], -1)
+        composed = compose(inputs, lengths, packing)
 
-        # Pool: [mean v_a; max v_a; mean v_b; max v_b].
-        pooled = self.pool(composed, lengths)
+        # Pool: [mean v_a; max v_a; mean v_b; max v_b]. If symmetric, also with a and b swapped.
+        orders = (1, -1) if self.symmetric else (1,)
+        pooled = [self.pool(composed[::order], lengths[::order]) for order in orders]
 
         # Classify.
-        hidden = nn.tanh(Dense(size, self.dtype, name="classify")(drop(pooled)))
+        classify = Dense(size, self.dtype, name="classify")
+        hidden = sum(nn.tanh(classify(drop(vector))) for vector in pooled) / len(pooled)
         logits = Dense(self.num_labels, name="output")(drop(hidden))
         return Output(logits, a_weights, b_weights)
 
-    def embed(self, pairs: PaddedPairs) -> Tokens:
-        """A word's trainable vector, and then its frozen one."""
-        shape = self.vocabulary_size, self.embedding_size
-        table = jnp.asarray(self.param("embedding", nn.initializers.normal(1), shape))
-        return jnp.concatenate([table[pairs.ids], pairs.vectors], axis=-1)
+    def features(self, pairs: PaddedPairs, embedded: Tokens) -> list[Tokens]:
+        """Further inputs of the composition, a number each."""
+        chosen = [matching.exact_match(pairs)] if self.exact_match else []
+        if self.soft_match:
+            fixed = pairs.vectors if pairs.vectors.shape[-1] else jax.lax.stop_gradient(embedded)
+            chosen.append(matching.soft_match(pairs, fixed))
+        if self.rarity:
+            chosen.append(pairs.rarity)
+        return [matching.SCALE * (x[..., None] - 0.5) for x in chosen]
 
     def sequence_layer(self, kind: str, name: str) -> nn.Module:
         return ENCODERS[kind](self.hidden_size, self.dtype, name=name)

@@ -16,13 +16,17 @@ Tokens = Float[Array, "2 pairs steps _"]  # a vector for each token of both side
 class PaddedPairs(NamedTuple):
     ids: Int[Array, "2 pairs steps"]
     vectors: Float[Array, "2 pairs steps frozen"]
+    words: Int[Array, "2 pairs steps"]  # equal where the text is
+    rarity: Float[Array, "2 pairs steps"]
     lengths: Int[Array, "2 pairs"]
     places: Int[Array, "pairs"]  # in the global batch; they seed the dropout
     packing: Packing | None = None
     word_packing: Packing | None = None  # the same, with the shortcuts that embeddings allow
 
 
-def pad_together(ids: Sequence[Any], lengths: Sequence[Any], vectors: Sequence[Any]) -> PaddedPairs:
+def pad_together(
+    ids: Sequence[Any], lengths: Sequence[Any], vectors: Sequence[Any], known: Any = None
+) -> PaddedPairs:
     """From a premise's and a hypothesis's arrays. Without a frozen table, the vectors are None."""
     if (vectors[0] is None) != (vectors[1] is None):
         raise ValueError("give both premise_vectors and hypothesis_vectors, or neither")
@@ -34,14 +38,17 @@ def pad_together(ids: Sequence[Any], lengths: Sequence[Any], vectors: Sequence[A
         wide = [jnp.pad(x, [(0, 0), (0, steps - x.shape[1]), (0, 0)]) for x in sides]
         return masked(jnp.stack(wide), counts)
 
-    both_ids = stacked([side[..., None] for side in ids])[..., 0]
-    return PaddedPairs(both_ids, stacked(vectors), counts, jnp.arange(len(both_ids[0])))
+    both = stacked([side[..., None] for side in ids])[..., 0]
+    words, rarity = jnp.unstack(stacked(known), axis=-1) if known else (both, 0.0 * both)
+    places = jnp.arange(both.shape[1])
+    return PaddedPairs(both, stacked(vectors), words.astype(int), rarity, counts, places)
 
 
 def from_batch(batch: Batch, *, train: bool) -> PaddedPairs:
-    (ids, vectors), packing = batch.lexicon, Packing.of(batch.packing, len(batch.places))
+    ids, vectors, rarity = (jnp.asarray(column)[batch.words] for column in batch.lexicon)
+    packing, distinct = Packing.of(batch.packing, len(batch.places)), len(batch.lexicon.ids)
     word_packing = packing._replace(frozen=vectors.shape[-1])
-    if not train and len(ids) < batch.packing.size:  # dropout makes a word's tokens differ
-        word_packing = word_packing.sharing(batch.words, len(ids))
-    tokens = jnp.asarray(ids)[batch.words], jnp.asarray(vectors)[batch.words]
+    if not train and distinct < batch.packing.size:  # dropout makes a word's tokens differ
+        word_packing = word_packing.sharing(batch.words, distinct)
+    tokens = ids, vectors, batch.words, rarity
     return PaddedPairs(*tokens, batch.lengths, batch.places, packing, word_packing)

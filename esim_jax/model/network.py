@@ -6,11 +6,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array
 
 from esim_jax.batch import Batch, Lexicon
 from esim_jax.config import ModelConfig
+from esim_jax.model.dropout import PairDropout
 from esim_jax.model.esim import ESIM, Output
 from esim_jax.model.inputs import PaddedPairs, from_batch
+from esim_jax.model.packed.layout import Packing
 from esim_jax.model.tree import TreeESIM, as_nodes
 
 Params = dict[str, Any]
@@ -30,10 +33,27 @@ def run_network(network: ESIM, params: Params, batch: Batch, dropout_key: Any = 
     return output
 
 
+def run_encoder(network: ESIM, params: Params, batch: Batch) -> Array:
+    """The first half of `run_network`: each slot's encoding. In a tree, a slot has two nodes."""
+    bound, pairs = network.bind({"params": params}), _inputs(network, batch, False)
+    encoded = bound.encode(pairs, bound.embed(pairs), PairDropout(0.0, pairs.places))
+    return Packing.of(batch.packing, len(batch.places)).pack(
+        encoded.reshape(*batch.words.shape, -1)
+    )
+
+
+def run_comparison(network: ESIM, params: Params, batch: Batch, encodings: Array) -> Output:
+    """The second half."""
+    bound, pairs = network.bind({"params": params}), _inputs(network, batch, False)
+    padded = Packing.of(batch.packing, len(batch.places)).pad(encodings)
+    encoded = padded.reshape(*pairs.ids.shape, -1)
+    return bound.compare(pairs, bound.embed(pairs), encoded, PairDropout(0.0, pairs.places))
+
+
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def initial_params(network: ESIM, frozen_size: int, seed: Any) -> Params:
     shapes = (2, 1, 1), (2, 1), (1, 2), (1,), (2, 1, 1, 2)  # one pair of one word each
-    lexicon = Lexicon(jnp.zeros(1, int), jnp.zeros((1, frozen_size)))
+    lexicon = Lexicon(jnp.zeros(1, int), jnp.zeros((1, frozen_size)), jnp.zeros(1))
     pairs = _inputs(network, Batch(lexicon, *(jnp.zeros(shape, int) for shape in shapes)), False)
     return dict(network.init(jax.random.key(seed), pairs, method="infer")["params"])
 

@@ -33,6 +33,7 @@ class TreeLSTM(nn.Module):
 class TreeESIM(ESIM):
     """It reads `as_nodes(pairs)`, where n tokens are 2n − 1 nodes: leaf, inner node, leaf..."""
 
+    @nn.compact
     def embed(self, pairs: PaddedPairs) -> Tokens:
         x = super().embed(pairs)
         inner = self.param("inner_node", nn.initializers.normal(1), x.shape[-1:])
@@ -54,6 +55,7 @@ class TreeESIM(ESIM):
 
 def as_nodes(pairs: PaddedPairs, children: Int[Array, "2 pairs steps 2"]) -> PaddedPairs:
     packing = node_packing(pairs.lengths, children, pairs.packing)
-    ids, vectors = (jnp.repeat(x, 2, axis=2) for x in (pairs.ids, pairs.vectors))
+    ids, vectors, words, rarity = (jnp.repeat(x, 2, axis=2) for x in pairs[:4])
+    rarity = rarity.at[:, :, 1::2].set(0)  # an inner node matches nothing
     nodes = jnp.maximum(2 * pairs.lengths - 1, 0)
-    return PaddedPairs(ids, vectors, nodes, pairs.places, packing, packing)
+    return PaddedPairs(ids, vectors, words, rarity, nodes, pairs.places, packing, packing)

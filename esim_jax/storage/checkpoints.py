@@ -76,16 +76,16 @@ class Checkpoints:
                 log.warning("checkpoint %d is damaged (%s); using the one before", step, error)
         raise EsimError(f"{self._workdir} has no checkpoint yet; let it train for longer")
 
-    def best_weights(self) -> Any:
-        """The weights that scored best on dev, or the newest while none have been scored."""
+    def best(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The `weights` that scored best on dev, or else the newest, and their progress."""
         while True:
             steps = self.steps()
             trees, progress = self.newest("weights")
             best = progress["best_step"]
             if best in (None, progress["step"]):
-                return trees["weights"]
+                return trees, progress
             try:
-                return self._read(best, ["weights"])[0]["weights"]
+                return self._read(best, ["weights"])
             except DamagedCheckpointError as error:
                 if steps == self.steps():  # or else a live run has replaced it
                     raise damaged(

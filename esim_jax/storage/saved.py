@@ -1,5 +1,6 @@
 """A trained model, from a workdir or from an exported folder."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,12 @@ def read_model(path: PathLike) -> tuple[ModelSpec, Params]:
     else:
         from esim_jax.storage.checkpoints import Checkpoints  # Orbax takes a second to import
 
-        params = Checkpoints(folder).best_weights()
+        trees, progress = Checkpoints(folder).best()
+        params = trees["weights"]
+        if threshold := progress.get("threshold"):
+            # In the bias, it holds wherever the weights go: the likelier label is the prediction.
+            params["output"]["bias"][spec.positive] -= np.log(threshold / (1 - threshold))
+            spec = dataclasses.replace(spec, threshold=threshold)
     if params["embedding"].shape != (len(spec.vocabulary), spec.config.model.embedding_size):
         raise damaged(folder, CONFIG, "it does not describe the weights")
     return spec, params

@@ -15,15 +15,17 @@ from esim_jax.cache import cached, file_digest
 from esim_jax.config import Config, freeze
 from esim_jax.data.batches.batcher import Batcher
 from esim_jax.data.corpus import Corpus, build_corpus
+from esim_jax.data.labels import positive_index
 from esim_jax.data.pairs import Pair
+from esim_jax.data.words.subwords import TOKENIZER_FILE, Subwords
 from esim_jax.data.words.vectors import TABLE_FILE, WORDS_FILE, Vectors
 from esim_jax.data.words.vocabulary import Vocabulary
 from esim_jax.errors import EsimError, brief
 from esim_jax.paths import PathLike, is_remote, locate, reading, write_bytes, writing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, CONFIG, VOCABULARY = "manifest.json", "config.json", "vocabulary.json"
-FILES = (MANIFEST, CONFIG, VOCABULARY, TABLE_FILE, WORDS_FILE)
+FILES = (MANIFEST, CONFIG, VOCABULARY, TABLE_FILE, WORDS_FILE, TOKENIZER_FILE)
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class ModelSpec:
     config: Config
     labels: tuple[str, ...]
     vocabulary: Vocabulary
+    threshold: float | None = None  # the output's bias has it built in
+
+    @property
+    def positive(self) -> int | None:
+        """The index of the label that means a match, if there is one."""
+        return positive_index(self.labels, self.config.data.positive_label)
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -38,8 +46,9 @@ class ModelSpec:
 
     def batcher(self, pairs: Corpus | Iterable[Pair]) -> Batcher:
         """The one way from pairs to this model's batches."""
-        corpus = pairs if isinstance(pairs, Corpus) else build_corpus(pairs, self.config)
-        return Batcher(corpus, self.vocabulary, markers=self.config.model.markers)
+        if not isinstance(pairs, Corpus):
+            pairs = build_corpus(pairs, self.config, self.vocabulary.subwords)
+        return Batcher(pairs, self.vocabulary, markers=self.config.model.markers)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +60,7 @@ class Manifest:
     labels: list[str]
     files: dict[str, str]  # the SHA-256 of each file that never changes
     trained_on: dict[str, str]  # digests of the data, to recognise it on resuming
+    threshold: float | None = None
 
 
 def write_spec(
@@ -65,17 +75,30 @@ def write_spec(
     write_config(folder, spec.config)
     write_bytes(folder / VOCABULARY, json.dumps(vocabulary.words).encode())
     files = {name: file_digest(folder / name) for name in (VOCABULARY, *other_files)}
-    for name, source in vocabulary.frozen.files.items() if vocabulary.frozen else ():
+    copied = dict(vocabulary.frozen.files) if vocabulary.frozen else {}
+    copied |= {TOKENIZER_FILE: vocabulary.subwords.file} if vocabulary.subwords else {}
+    for name, source in copied.items():
         _copy(source, folder / name)
         files[name] = file_digest(source)
     manifest = Manifest(
-        kind=kind, labels=list(spec.labels), files=files, trained_on=dict(trained_on)
+        kind=kind,
+        labels=list(spec.labels),
+        files=files,
+        trained_on=dict(trained_on),
+        threshold=spec.threshold,
     )
     write_bytes(folder / MANIFEST, _pretty(manifest))
 
 
 def write_config(folder: epath.Path, config: Config) -> None:
     write_bytes(folder / CONFIG, _pretty(config))
+
+
+def upgrade(folder: epath.Path) -> None:
+    """Before a run goes on, so that an older release refuses what it will write."""
+    if (manifest := read_manifest(folder)).format_version < FORMAT_VERSION:
+        upgraded = dataclasses.replace(manifest, format_version=FORMAT_VERSION)
+        write_bytes(folder / MANIFEST, _pretty(upgraded))
 
 
 def read_manifest(path: PathLike) -> Manifest:
@@ -110,7 +133,11 @@ def read_spec(path: PathLike) -> ModelSpec:
     frozen = None
     if TABLE_FILE in manifest.files:
         frozen = Vectors(*(checked_file(folder, manifest, n) for n in (TABLE_FILE, WORDS_FILE)))
-    return ModelSpec(config, tuple(manifest.labels), Vocabulary(words, frozen))
+    subwords = None
+    if TOKENIZER_FILE in manifest.files:
+        subwords = Subwords(checked_file(folder, manifest, TOKENIZER_FILE))
+    vocabulary = Vocabulary(words, frozen, subwords)
+    return ModelSpec(config, tuple(manifest.labels), vocabulary, manifest.threshold)
 
 
 def checked_file(folder: epath.Path, manifest: Manifest, name: str) -> Path:

@@ -1,4 +1,4 @@
-"""`metrics.jsonl`, TensorBoard events and the learning curve: the same records, each step once."""
+"""`metrics.jsonl` and TensorBoard events, which hold the same records, each step once."""
 
 import contextlib
 import io
@@ -14,7 +14,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from esim_jax.devices import is_primary
 from esim_jax.errors import EsimError, brief
 from esim_jax.paths import is_remote, write_bytes
-from esim_jax.storage.workdir import LEARNING_CURVE, METRICS, TENSORBOARD
+from esim_jax.storage.workdir import METRICS, TENSORBOARD
 
 _EVENTS = "events.out.tfevents.0.esim"
 _SECONDS_BETWEEN_UPLOADS = 60
@@ -24,7 +24,7 @@ class Logs:
     """On opening, records after the checkpoint's step are dropped: those steps will run again."""
 
     def __init__(self, workdir: epath.Path, step: int) -> None:
-        self._workdir, self._remote, self._uploaded_at = workdir, is_remote(workdir), 0.0
+        self._remote, self._uploaded_at = is_remote(workdir), 0.0
         self.records = [record for record in read_metrics(workdir) if record["step"] <= step]
         opening = _event(wall_time=time.time(), file_version="brain.Event:2")
         self._contents = {
@@ -46,12 +46,6 @@ class Logs:
     def flush(self) -> None:
         if self._remote:  # a bucket cannot append
             self._write_whole()
-
-    def draw(self) -> None:
-        from esim_jax.inference.plots import draw_learning_curve  # Matplotlib is slow to import
-
-        if is_primary() and self.records:
-            draw_learning_curve(self.records, self._workdir / LEARNING_CURVE)
 
     def _write_whole(self) -> None:
         for path, parts in self._contents.items() if is_primary() else ():

@@ -11,6 +11,7 @@ from etils import epath
 from flax import serialization
 
 from esim_jax.data.batches.batcher import Batcher
+from esim_jax.devices import is_primary
 from esim_jax.progress import ProgressBar
 from esim_jax.storage.checkpoints import Checkpoints
 from esim_jax.storage.workdir import LEARNING_CURVE, TENSORBOARD
@@ -18,7 +19,7 @@ from esim_jax.training.logs import Logs
 from esim_jax.training.profiling import profiler
 from esim_jax.training.stopping import Interrupted, stop_requests
 from esim_jax.training.trainer import Trainer, require_finite
-from esim_jax.training.validation import score_dev
+from esim_jax.training.validation import chosen_record, criterion, dev_baseline, judge, score_dev
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +39,16 @@ def train_to_the_end(
                         _save(trainer, logs, checkpoints)
                     if stop:
                         raise Interrupted(stop, schedule.step)
-                logs.draw()
+                _draw(trainer, logs, workdir)
         finally:
             checkpoints.wait()
     if not (workdir / LEARNING_CURVE).exists():
-        logs.draw()
+        _draw(trainer, logs, workdir)
+    judge(
+        chosen_record(logs.records, schedule.best_step),
+        dev_baseline(trainer.spec),
+        config.select_by,
+    )
     log.info("%s is finished at step %d: %s", workdir, schedule.step, reason)
 
 
@@ -67,8 +73,11 @@ def logged_steps(trainer: Trainer, dev: dict[str, Batcher], logs: Logs) -> Itera
                     "learning_rate": trainer.rate,
                     "pairs_per_second": round(pairs / (time.perf_counter() - since), 1),
                 } | (score_dev(trainer, dev) if scores else {})
+                if scores:
+                    schedule.threshold = record.get("dev_threshold")
                 if ends_epoch:
-                    schedule.end_epoch(config, record[f"dev_{config.select_by}"])
+                    name = criterion(config.select_by, record)
+                    schedule.end_epoch(config, name, record[f"dev_{name}"])
                 progress.set_postfix_str(f"loss {record['loss']:.4f}", refresh=False)
                 logs.add(record)
                 pairs, since = 0, time.perf_counter()
@@ -84,3 +93,12 @@ def _save(trainer: Trainer, logs: Logs, checkpoints: Checkpoints) -> None:
     require_finite(state, f"the weights at step {trainer.schedule.step} are")
     logs.flush()
     checkpoints.save(serialization.to_state_dict(state), dataclasses.asdict(trainer.schedule))
+
+
+def _draw(trainer: Trainer, logs: Logs, workdir: epath.Path) -> None:
+    from esim_jax.inference.plots import draw_learning_curve  # Matplotlib is slow to import
+
+    if is_primary() and (chosen := chosen_record(logs.records, trainer.schedule.best_step)):
+        key, baseline = criterion(trainer.config.select_by, chosen), dev_baseline(trainer.spec)
+        path = workdir / LEARNING_CURVE
+        draw_learning_curve(logs.records, key, chosen["step"], baseline.get(key), path)

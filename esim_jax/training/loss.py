@@ -12,7 +12,7 @@ from esim_jax.data.corpus import Corpus
 
 
 class Targets(NamedTuple):
-    """Both kinds of weight together sum to 1 over the global batch, and are 0 for filler."""
+    """Both kinds of weight together sum to 1 in an average global batch, and are 0 for filler."""
 
     labels: Int[Any, "pairs"]
     weights: Float[Any, "pairs"]
@@ -20,10 +20,23 @@ class Targets(NamedTuple):
     teacher_weights: Float[Any, "pairs"] | None = None
 
 
-def targets_of(corpus: Corpus, pairs: Int[np.ndarray, "*batch"], teacher_weight: float) -> Targets:
-    """All pairs weigh the same. One with both a label and a teacher divides its weight."""
+def balanced_weights(labels: Int[np.ndarray, "pairs"], count: int) -> Float[np.ndarray, "labels"]:
+    """With these, each label has the same total weight."""
+    counts = np.bincount(labels[labels >= 0], minlength=count)
+    return counts.sum() / max(np.count_nonzero(counts), 1) / np.maximum(counts, 1)
+
+
+def targets_of(
+    corpus: Corpus,
+    pairs: Int[np.ndarray, "*batch"],
+    teacher_weight: float,
+    label_weights: Any = None,
+) -> Targets:
+    """A pair weighs as its label does. One that also has a teacher divides its weight."""
     labels = corpus.labels[pairs]
     weights = ((pairs >= 0) / np.count_nonzero(pairs >= 0)).astype(np.float32)
+    if label_weights is not None:
+        weights *= np.where(labels >= 0, label_weights[labels], 1)
     if not corpus.teacher:
         return Targets(labels, weights)
     teacher = corpus.teacher.probabilities[pairs]

@@ -1,30 +1,31 @@
-"""Everything that a run trains on: pairs, labels, vocabulary and first weights."""
+"""The pairs that a run trains on, and their labels."""
 
+import contextlib
 import dataclasses
 import logging
 from collections import Counter
 from dataclasses import dataclass
 
-import jax
 import numpy as np
 
 from esim_jax.config import Config
 from esim_jax.data.batches.batcher import Batcher
 from esim_jax.data.corpus import Corpus, load_corpus
 from esim_jax.data.datasets.splits import Splits
-from esim_jax.data.labels import UNLABELLED, choose_labels, match_labels
+from esim_jax.data.labels import (
+    NON_MATCH,
+    UNLABELLED,
+    choose_labels,
+    match_labels,
+    positive_index,
+    require_positive,
+)
+from esim_jax.data.words.subwords import Subwords
 from esim_jax.data.words.tokens import MAX_TOKENS
-from esim_jax.data.words.vector_files import load_vectors
-from esim_jax.data.words.vectors import Vectors
 from esim_jax.data.words.vocabulary import (
-    Vocabulary,
-    frequent_words,
-    initial_table,
-    log_coverage,
     warn_if_unknown,
 )
 from esim_jax.errors import EsimError
-from esim_jax.model.network import Params, build_network, initial_params
 from esim_jax.storage.spec import ModelSpec
 
 log = logging.getLogger(__name__)
@@ -50,15 +51,10 @@ class Data:
         return batchers
 
 
-def load_data(config: Config) -> Data:
+def load_data(config: Config, subwords: Subwords | None = None) -> Data:
     splits = Splits(config.data, config.seed)
-    corpora = {split: load_corpus(splits, split, config) for split in ("train", *splits.dev_names)}
-    counts: Counter[str] = Counter()
-    for split in ["train", "dev"] if splits.holds_out else ["train"]:
-        corpus = corpora[split]
-        counts.update(dict(zip(corpus.label_names, np.bincount(corpus.labels), strict=True)))
-    teacher = corpora["train"].teacher
-    labels = teacher.labels if teacher else choose_labels(splits.name("train"), counts)
+    corpora = {s: load_corpus(splits, s, config, subwords) for s in ("train", *splits.dev_names)}
+    labels = _choose_labels(config, splits, corpora)
     for split, corpus in corpora.items():
         kept = _labelled(splits.name(split), corpus, labels)
         log.info(
@@ -69,7 +65,48 @@ def load_data(config: Config) -> Data:
                 "%s: %d pairs have a sentence truncated to %d tokens", split, cut, MAX_TOKENS
             )
         corpora[split] = kept
+    if config.data.train:
+        others = {split: corpora[split] for split in splits.dev_names}
+        with contextlib.suppress(EsimError):  # a test file need not be readable until it is scored
+            others |= {"test": load_corpus(splits, "test", config, subwords)}
+        _log_shared_sentences(corpora["train"], others)
     return Data(labels, corpora)
+
+
+def _choose_labels(config: Config, splits: Splits, corpora: dict[str, Corpus]) -> tuple[str, ...]:
+    counts: Counter[str] = Counter()
+    for split in ["train", "dev"] if splits.holds_out else ["train"]:
+        corpus = corpora[split]
+        counts.update(dict(zip(corpus.label_names, np.bincount(corpus.labels), strict=True)))
+    found, chosen = list(counts.keys() - {UNLABELLED}), config.data.positive_label
+    if config.train.negatives and len(found) == 1 and positive_index(found, chosen) is not None:
+        counts[NON_MATCH] = counts[found[0]]  # they will be sampled
+    teacher = corpora["train"].teacher
+    labels = teacher.labels if teacher else choose_labels(splits.name("train"), counts)
+    needs = {
+        "train.negatives": config.train.negatives,
+        "train.choose_threshold": config.train.choose_threshold,
+        "train.select_by": config.train.select_by not in ("accuracy", "macro_f1"),
+        "data.positive_label": chosen,
+    }
+    if keys := [key for key, needed in needs.items() if needed]:
+        require_positive(labels, chosen, f"a run with {', '.join(keys)}")
+    return labels
+
+
+def _log_shared_sentences(train: Corpus, others: dict[str, Corpus]) -> None:
+    trained = train.sentence_keys()
+    for split, corpus in others.items():
+        keys = corpus.sentence_keys()
+        sharing = np.isin(keys, trained).any(axis=1).sum()
+        log.info("%s: %d of %d pairs share a sentence with train", split, sharing, len(keys))
+        if same := np.isin(*(k[:, 0] * np.uint64(3) + k[:, 1] for k in (keys, trained))).sum():
+            log.warning(
+                "%s: %d of %d pairs are also in train, so its scores flatter",
+                split,
+                same,
+                len(keys),
+            )
 
 
 def _labelled(name: str, corpus: Corpus, labels: tuple[str, ...]) -> Corpus:
@@ -88,57 +125,3 @@ def _labelled(name: str, corpus: Corpus, labels: tuple[str, ...]) -> Corpus:
         )
         usable |= taught
     return dataclasses.replace(corpus, label_names=list(labels), labels=gold).select(usable)
-
-
-def new_model(
-    config: Config, data: Data, parent: tuple[ModelSpec, Params] | None
-) -> tuple[ModelSpec, Params]:
-    """A model for this data: a fresh one, or the parent with the new words and labels added."""
-    corpus = data.corpora["train"]
-    counts = corpus.word_counts()
-    words = frequent_words(corpus.words, counts, config.data.min_count)
-    dual = config.model.embedding == "dual"
-    if parent:
-        # Trained weights only make sense with the frozen table that they were trained on.
-        frozen = parent[0].vocabulary.frozen
-        vectors = frozen or _vectors(config)
-        words = list(dict.fromkeys([*parent[0].vocabulary.words, *words]))
-        if frozen:
-            log.info("taking the vectors from train.init_from")
-        elif vectors and vectors.width != config.model.embedding_size:
-            raise EsimError(
-                f"{config.vectors.path} has width {vectors.width}, and train.init_from has "
-                f"{config.model.embedding_size}; give vectors of that width, or none"
-            )
-    else:
-        vectors = _vectors(config)
-        frozen = vectors if dual else None
-    if vectors:
-        log_coverage(vectors, corpus.words, counts)
-        model = dataclasses.replace(config.model, embedding_size=vectors.width)
-        config = dataclasses.replace(config, model=model)
-    vocabulary = Vocabulary(words, frozen)
-    # A table of one row lets the compiled initialiser serve every vocabulary.
-    network = build_network(config.model, 1, len(data.labels))
-    params = jax.device_get(initial_params(network, vocabulary.frozen_size, np.uint32(config.seed)))
-    params["embedding"] = initial_table(
-        words, vectors, config.model.embedding_size, scaled=dual, seed=config.seed
-    )
-    if parent:
-        params = _inherit(params, data.labels, *parent)
-    return ModelSpec(config, data.labels, vocabulary), params
-
-
-def _vectors(config: Config) -> Vectors | None:
-    return load_vectors(config.vectors) if config.vectors.path else None
-
-
-def _inherit(fresh: Params, labels: tuple[str, ...], parent: ModelSpec, trained: Params) -> Params:
-    table = fresh["embedding"]
-    table[: len(parent.vocabulary)] = trained["embedding"]
-    output = {name: np.array(values) for name, values in fresh["output"].items()}
-    for label in set(labels) & set(parent.labels):
-        new, old = labels.index(label), parent.labels.index(label)
-        for name, values in output.items():
-            values[..., new] = trained["output"][name][..., old]
-    return trained | {"embedding": table, "output": output}

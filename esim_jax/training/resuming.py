@@ -2,14 +2,17 @@
 
 import dataclasses
 import logging
+import re
 from pathlib import PurePath
 
 from etils import epath
 
-from esim_jax.config import Config, flatten
+from esim_jax.config import Config, flatten, freeze
 from esim_jax.data.datasets.catalogue import DOWNLOADS
 from esim_jax.data.datasets.download import content_digest
+from esim_jax.data.words import pretrained
 from esim_jax.errors import EsimError
+from esim_jax.hub import on_hub
 from esim_jax.paths import locate
 from esim_jax.training.schedule import Schedule
 
@@ -20,7 +23,7 @@ _FREE = {
     "train.epochs", "train.max_steps", "train.checkpoint_every", "train.log_every",
     "train.profile_steps", "vectors.path",
 }  # fmt: skip
-_CHECKED_DATA_KEYS = {"data.tokenizer", "data.min_count"}
+_CHECKED_DATA_KEYS = {"data.tokenizer", "data.min_count", "data.positive_label"}
 
 
 def check_settings(workdir: epath.Path, saved: Config, config: Config) -> None:
@@ -46,15 +49,24 @@ def check_limits(workdir: epath.Path, config: Config, schedule: Schedule) -> Non
         raise _refusal(workdir, f"it has run {schedule.step} steps, more than train.max_steps")
 
 
-def check_vectors(workdir: epath.Path, saved: Config, config: Config, digest: str) -> None:
-    """The workdir has what it needs of the vectors, so their file may be gone."""
+def with_vectors_of(workdir: epath.Path, saved: Config, config: Config, digest: str) -> Config:
+    """The workdir has what it needs of the vectors, so their source may be gone."""
     before, now = saved.vectors.path, config.vectors.path
-    if now and now not in DOWNLOADS and not locate(now).exists():
+    if saved.train.init_from and not before and pretrained.is_model(now):
+        same, now = True, before
+    elif now == pretrained.BY_LANGUAGE:
+        same, now = before in (pretrained.ENGLISH, pretrained.CHINESE), before
+    elif on_hub(now):
+        pinned = re.search("@[0-9a-f]{40}$", now)  # a branch stands for the commit that it had
+        same, now = now == before if pinned else now.split("@")[0] == before.split("@")[0], before
+    elif now and now not in DOWNLOADS and not locate(now).exists():
         same = PurePath(before).name == PurePath(now).name
     else:
         same = vectors_digest(config) == digest
     if not same:
-        raise _refusal(workdir, f"vectors.path ({now!r}) is not the file that it was ({before!r})")
+        asked = config.vectors.path
+        raise _refusal(workdir, f"vectors.path ({asked!r}) is not what it was ({before!r})")
+    return freeze(config, {"vectors.path": now})
 
 
 def check_data(workdir: epath.Path, saved: dict[str, str], digests: dict[str, str]) -> None:
@@ -64,12 +76,14 @@ def check_data(workdir: epath.Path, saved: dict[str, str], digests: dict[str, st
 
 
 def vectors_digest(config: Config) -> str:
-    return content_digest(config.vectors.path) if config.vectors.path else ""
+    path = config.vectors.path
+    return path and (pretrained.model_digest if pretrained.is_model(path) else content_digest)(path)
 
 
 def with_network_of(config: Config, parent: Config) -> Config:
     """Fine-tuning keeps the trained model's architecture and tokeniser."""
-    model = dataclasses.replace(parent.model, dropout=config.model.dropout)
+    symmetric = config.model.symmetric or parent.model.symmetric  # it has no weights of its own
+    model = dataclasses.replace(parent.model, dropout=config.model.dropout, symmetric=symmetric)
     data = dataclasses.replace(config.data, tokenizer=parent.data.tokenizer)
     inherited = dataclasses.replace(config, model=model, data=data)
     asked = flatten(config)

@@ -18,17 +18,27 @@ from esim_jax.cache import digest_of
 from esim_jax.config import Config, flatten, freeze
 from esim_jax.data.datasets.catalogue import DOWNLOADS
 from esim_jax.data.datasets.splits import Splits
+from esim_jax.data.words import pretrained
 from esim_jax.errors import EsimError
+from esim_jax.hub import on_hub
 from esim_jax.paths import PathLike, locate, reading
 from esim_jax.runtime import prepare_process
 from esim_jax.storage.checkpoints import Checkpoints
 from esim_jax.storage.saved import read_model
-from esim_jax.storage.spec import ModelSpec, read_manifest, read_spec, write_config, write_spec
+from esim_jax.storage.spec import (
+    ModelSpec,
+    read_manifest,
+    read_spec,
+    upgrade,
+    write_config,
+    write_spec,
+)
 from esim_jax.storage.workdir import claim
 from esim_jax.training import resuming
 from esim_jax.training.loop import train_to_the_end
+from esim_jax.training.new_model import prepare
 from esim_jax.training.optimizer import clipped_adam
-from esim_jax.training.preparation import Data, load_data, new_model
+from esim_jax.training.preparation import Data, load_data
 from esim_jax.training.schedule import Schedule
 from esim_jax.training.step import State
 from esim_jax.training.trainer import Trainer
@@ -36,6 +46,7 @@ from esim_jax.training.trainer import Trainer
 log = logging.getLogger(__name__)
 
 _PATHS = ("data.archive", "data.train", "data.dev", "data.test", "vectors.path", "train.init_from")
+_NAMES = ("", "-", pretrained.BY_LANGUAGE, *DOWNLOADS)
 
 
 def train(config: ConfigDict, workdir: PathLike) -> None:
@@ -78,14 +89,17 @@ def run(config: Config, workdir: PathLike, optimizer: Any = None) -> None:
 
 
 def _start(config: Config, workdir: epath.Path, optimizer: Any) -> tuple[ModelSpec, Data, State]:
-    if config.vectors.path and config.vectors.path not in DOWNLOADS:
-        with reading(config.vectors.path):
+    path = config.vectors.path
+    if path and path not in DOWNLOADS and not pretrained.is_model(path):
+        with reading(path):
             pass
     parent = read_model(config.train.init_from) if config.train.init_from else None
     if parent:
         config = resuming.with_network_of(config, parent[0].config)
-    data = load_data(config)
-    spec, params = new_model(config, data, parent)
+    if pretrained.is_model(path):  # a parent has its own tokens
+        pairs = Splits(config.data, config.seed).pairs("train")
+        config = freeze(config, {"vectors.path": "" if parent else pretrained.settled(path, pairs)})
+    data, spec, params = prepare(config, parent)
     trained_on = data.digests() | {"vectors": resuming.vectors_digest(config)}
     _agree(trained_on, *_shared_settings(config))
     if devices.is_primary():
@@ -102,15 +116,16 @@ def _resume(
     if saved.train.init_from and config.train.init_from:
         config = resuming.with_network_of(config, saved)
     resuming.check_settings(workdir, saved, config)
-    resuming.check_vectors(workdir, saved, config, trained_on["vectors"])
+    config = resuming.with_vectors_of(workdir, saved, config, trained_on["vectors"])
     config = dataclasses.replace(config, model=saved.model)
-    data = load_data(config)
+    data = load_data(config, spec.vocabulary.subwords)
     resuming.check_data(workdir, trained_on, data.digests())
     trees, progress = checkpoints.newest(*State._fields)
     schedule = Schedule(**progress)
     resuming.check_limits(workdir, config, schedule)
     _agree(*_shared_settings(config))
     if devices.is_primary():
+        upgrade(workdir)
         write_config(workdir, config)
     log.info("resuming %s at step %d", workdir, schedule.step)
     shapes = State(trees["weights"], jax.eval_shape(optimizer.init, trees["weights"]))
@@ -121,7 +136,7 @@ def _resume(
 def _with_absolute_paths(config: Config) -> Config:
     """So that the saved config finds its data from any folder."""
     values = flatten(config)
-    paths = [key for key in _PATHS if values[key] not in ("", "-", *DOWNLOADS)]
+    paths = [key for key in _PATHS if values[key] not in _NAMES and not on_hub(values[key])]
     return freeze(config, {key: str(locate(values[key])) for key in paths})
 
 

@@ -20,6 +20,7 @@ class Schedule:
     best_step: int | None = None
     loss_sum: float = 0.0  # since the last log line
     loss_steps: int = 0
+    threshold: float | None = None  # from the latest dev score
 
     def rate(self, config: TrainConfig, steps_an_epoch: int) -> float:
         """The learning rate of the next step."""
@@ -35,7 +36,7 @@ class Schedule:
             self.loss_sum, self.loss_steps = 0.0, 0
         return mean
 
-    def end_epoch(self, config: TrainConfig, score: float) -> None:
+    def end_epoch(self, config: TrainConfig, name: str, score: float) -> None:
         self.epochs += 1
         if self.best_score is None or score > self.best_score:
             self.best_score, self.best_step, self.bad_epochs = score, self.step, 0
@@ -44,7 +45,7 @@ class Schedule:
             self.bad_epochs += 1
             self.halvings += 1
             outcome = "no better" if config.decay_epochs else "no better; halving the rate"
-        log.info("epoch %d: dev %s is %s", self.epochs, config.select_by, outcome)
+        log.info("epoch %d: dev %s is %s", self.epochs, name, outcome)
 
     def why_finished(self, config: TrainConfig) -> str | None:
         if self.bad_epochs >= config.patience:

@@ -11,11 +11,12 @@ from jax.sharding import Mesh
 
 from esim_jax.batch import Batch
 from esim_jax.data.batches.batcher import Batcher
+from esim_jax.data.batches.negatives import Negatives
 from esim_jax.devices import SHARDED, on_cpu, prefetched, put
 from esim_jax.errors import EsimError
 from esim_jax.model.network import build_network
 from esim_jax.storage.spec import ModelSpec
-from esim_jax.training.loss import Targets, targets_of
+from esim_jax.training.loss import Targets, balanced_weights, targets_of
 from esim_jax.training.schedule import Schedule
 from esim_jax.training.step import State, training_step
 
@@ -32,7 +33,13 @@ class Trainer:
     ) -> None:
         self.spec, self.config, self.batcher = spec, spec.config.train, batcher
         self.mesh, self.state, self.schedule = mesh, put(state, mesh), schedule
-        self.steps_an_epoch = math.ceil(len(batcher) / self.config.batch_size)
+        self._negatives = self._label_weights = None
+        if self.config.negatives and spec.positive is not None:
+            self._negatives = Negatives(batcher.corpus, spec.positive, self.config.negatives)
+            self.batcher = spec.batcher(self._negatives.corpus(spec.config.seed, 0))
+        if self.config.class_weights == "balanced":
+            self._label_weights = balanced_weights(self.batcher.corpus.labels, len(spec.labels))
+        self.steps_an_epoch = math.ceil(len(self.batcher) / self.config.batch_size)
         network = build_network(spec.config.model, *spec.sizes, self.config.dtype)
         self._step = training_step(network, optimizer, mesh, self.config.temperature)
         self._losses: list[jax.Array] = []
@@ -44,6 +51,8 @@ class Trainer:
     def rest_of_epoch(self) -> Iterator[int]:
         """Yield each step's number of pairs as soon as it is dispatched."""
         epoch, first = divmod(self.schedule.step, self.steps_an_epoch)
+        if self._negatives:
+            self.batcher = self.batcher.over(self._negatives.corpus(self.spec.config.seed, epoch))
         plan = self.batcher.plan(self.config.batch_size, self.spec.config.seed, epoch)[first:]
         for planned, inputs in zip(plan, prefetched(map(self.inputs, plan), 2), strict=True):
             self.dispatch(inputs)
@@ -52,7 +61,9 @@ class Trainer:
 
     def inputs(self, planned: np.ndarray) -> tuple[Batch, Targets]:
         batch, pairs = self.batcher.training_batch(planned, self.mesh.size)
-        targets = targets_of(self.batcher.corpus, pairs, self.config.teacher_weight)
+        targets = targets_of(
+            self.batcher.corpus, pairs, self.config.teacher_weight, self._label_weights
+        )
         return put((batch, targets), self.mesh, SHARDED)
 
     def dispatch(self, inputs: tuple[Batch, Targets]) -> None:

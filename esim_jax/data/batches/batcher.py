@@ -3,6 +3,7 @@
 Every array that leaves here has a leading axis with one entry, a shard, for each device.
 """
 
+import copy
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -39,13 +40,23 @@ class Batcher:
     """`unknown` says which of the corpus's words the vocabulary lacks."""
 
     def __init__(self, corpus: Corpus, vocabulary: Vocabulary, *, markers: bool) -> None:
-        self.corpus, self._markers = corpus, markers
         self.lexicon, self.unknown = vocabulary.look_up(corpus.words)
-        self._lengths = corpus.lengths + 2 * markers
-        self._tokens = self._lengths.sum(axis=1)
-        self._buckets = np.searchsorted(BUCKETS, self._lengths.max(axis=1))
-        counts = np.bincount(self._buckets)
-        self._mean_tokens = np.bincount(self._buckets, self._tokens) / np.maximum(counts, 1)
+        self._markers = markers
+        self._take(corpus)
+        counts = np.bincount(self._buckets, minlength=len(BUCKETS))
+        totals = np.bincount(self._buckets, self._tokens, minlength=len(BUCKETS))
+        self._mean_tokens = np.where(counts, totals / np.maximum(counts, 1), BUCKETS)
+
+    def over(self, corpus: Corpus) -> "Batcher":
+        """For other pairs of the same words. It keeps to the shapes that are compiled."""
+        other = copy.copy(self)
+        other._take(corpus)
+        return other
+
+    def _take(self, corpus: Corpus) -> None:
+        self.corpus, self.lengths = corpus, corpus.lengths + 2 * self._markers
+        self._tokens = self.lengths.sum(axis=1)
+        self._buckets = np.searchsorted(BUCKETS, self.lengths.max(axis=1))
 
     def __len__(self) -> int:
         return len(self.corpus)
@@ -105,7 +116,7 @@ class Batcher:
             count -= max(1, (shard.placement.rows - rows) // 2)
 
     def _lengths_of(self, pairs: np.ndarray) -> Int[np.ndarray, "*shards 2 pairs"]:
-        return np.where(pairs[..., None] >= 0, self._lengths[pairs], 0).mT.astype(np.int32)
+        return np.where(pairs[..., None] >= 0, self.lengths[pairs], 0).mT.astype(np.int32)
 
     def _shard(self, pairs: np.ndarray, steps: int) -> Shard:
         return Shard(pairs, place(self._lengths_of(pairs).ravel(), steps))

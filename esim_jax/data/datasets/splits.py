@@ -2,27 +2,20 @@
 
 import dataclasses
 import functools
-import hashlib
-import logging
-from collections import Counter
 from collections.abc import Iterator
 
 from esim_jax.cache import file_digest
 from esim_jax.config import DataConfig, FileConfig
+from esim_jax.data.datasets.candidates import with_candidates
 from esim_jax.data.datasets.catalogue import SPLITS
 from esim_jax.data.datasets.download import content_digest
+from esim_jax.data.datasets.holdout import held_out
 from esim_jax.data.datasets.synthetic import SIZES, synthetic_split
 from esim_jax.data.pairs import Pair
 from esim_jax.data.reading.files import STDIN
 from esim_jax.data.reading.pairs import label_reader, read_pairs
-from esim_jax.data.words.tokens import normalize
 from esim_jax.errors import EsimError
 from esim_jax.paths import reading
-
-log = logging.getLogger(__name__)
-
-_HELD_OUT_SHARE = 0.1
-_MOST_HELD_OUT = 10_000
 
 
 class Splits:
@@ -56,8 +49,9 @@ class Splits:
         """All that decides a split's pairs, and nothing that depends on where a file lies."""
         config = self._config
         options = [getattr(config, option.name) for option in dataclasses.fields(FileConfig)]
+        options += [config.implied_labels, config.positive_label, split == "train"]
         if self.holds_out and split != "test":
-            return split, file_digest(config.train), self._seed, options
+            return split, file_digest(config.train), self._seed, config.holdout, options
         if split in self._files:
             return file_digest(self._files[split]), options
         if config.name == "synthetic":
@@ -68,12 +62,21 @@ class Splits:
     def pairs(self, split: str) -> Iterator[Pair]:
         if split not in self.names:
             raise EsimError(f"there is no split {split!r}; choose from {', '.join(self.names)}")
+        pairs = self._given_pairs(split)
+        if self._config.implied_labels and split != "train":
+            # A held-out share has too few candidates of its own.
+            others = self._given_pairs("train") if split == "dev" and self.holds_out else ()
+            return with_candidates(pairs, self._config.positive_label, others)
+        return pairs
+
+    def _given_pairs(self, split: str) -> Iterator[Pair]:
         if self.holds_out and split != "test":
-            cut, pairs = self._cut, read_pairs(self._config.train, self._config)
-            return (pair for pair in pairs if (self._rank(pair) <= cut) == (split == "dev"))
-        if split in self._files:
-            return read_pairs(self._files[split], self._config)
-        return self._named_pairs(split)
+            rows = zip(self._held_out, self._read(self._config.train), strict=True)
+            return (pair for held, pair in rows if held == (split == "dev"))
+        return self._read(self._files[split]) if split in self._files else self._named_pairs(split)
+
+    def _read(self, path: str) -> Iterator[Pair]:
+        return read_pairs(path, self._config, implied=self._config.implied_labels)
 
     @property
     def _archive(self) -> str:
@@ -93,22 +96,7 @@ class Splits:
             label = read_label(record["gold_label"])
             yield Pair(premise, hypothesis, label, (first, second), record, f"{name}, row {row}")
 
-    def _rank(self, pair: Pair) -> bytes:
-        """A seeded order of premises, so that no premise is on both sides of the cut."""
-        premise = " ".join(normalize(pair.premise).split())
-        return hashlib.blake2b(f"{self._seed} {premise}".encode(), digest_size=8).digest()
-
     @functools.cached_property
-    def _cut(self) -> bytes:
-        pairs = read_pairs(self._config.train, self._config)
-        counts = Counter(self._rank(pair) for pair in pairs if pair.label)
-        wanted, taken = min(counts.total() * _HELD_OUT_SHARE, _MOST_HELD_OUT), 0
-        ranks = sorted(counts)
-        for rank in ranks[:-1]:
-            taken += counts[rank]
-            if taken >= wanted or rank == ranks[-2]:
-                log.info("holding out %d of %d labelled pairs as dev", taken, counts.total())
-                return rank
-        raise EsimError(
-            f"{self._config.train} has too few labelled premises to hold some out; set data.dev"
-        )
+    def _held_out(self) -> list[bool]:
+        config = self._config
+        return held_out(config.train, self._read(config.train), config.holdout, self._seed).tolist()

@@ -29,7 +29,9 @@ def label_reader(options: FileConfig) -> Callable[[str], str]:
     return read
 
 
-def read_pairs(path: str, options: FileConfig, *, labelled: bool = True) -> Iterator[Pair]:
+def read_pairs(
+    path: str, options: FileConfig, *, labelled: bool = True, implied: bool = False
+) -> Iterator[Pair]:
     """Stream a file's pairs, in order. Unless `labelled`, no label column is looked for."""
     name, read_label = display_name(path), label_reader(options)
     with unpacked(path) as (head, stream):

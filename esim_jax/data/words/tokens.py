@@ -14,13 +14,14 @@ BRACKETS = {"(": "-LRB-", ")": "-RRB-", "[": "-LSB-", "]": "-RSB-", "{": "-LCB-"
 # How the Treebank's escapes are written in ordinary text, and so in most vector files.
 PLAIN_FORMS = {escape: mark for mark, escape in BRACKETS.items()} | {"``": '"', "''": '"', "`": "'"}
 
-_FOLDED = str.maketrans(
+FOLDS = (
     dict.fromkeys("‘’‚‛ʼ´", "'")
     | dict.fromkeys("“”„‟", '"')
     | dict.fromkeys("‐‑", "-")
     | dict.fromkeys("–—", "--")
     | dict.fromkeys("\ufeff\u200b\u200e\u200f\u2060\u00ad\ufe0f", "")
 )
+_FOLDED = str.maketrans(FOLDS)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 CJK = "\u3007\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
@@ -55,8 +56,12 @@ def normalize(text: str) -> str:
     """Fold the variants that keyboards and word processors make of the same text."""
     if text.isascii():
         return text
-    folded = _SURROGATE.sub("\ufffd", text).translate(_FOLDED)
-    return unicodedata.normalize("NFKC", folded)
+    return unicodedata.normalize("NFKC", without_surrogates(text).translate(_FOLDED))
+
+
+def without_surrogates(text: str) -> str:
+    """JSON can hold half a surrogate pair, which is no character."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def tokenize(text: str, tokenizer: str = "default") -> list[str]:

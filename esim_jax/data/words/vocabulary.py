@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from esim_jax.batch import Lexicon
+from esim_jax.data.words.subwords import Subwords
 from esim_jax.data.words.vectors import Vectors, unit_variance
 
 log = logging.getLogger(__name__)
@@ -20,8 +21,10 @@ _LOW_COVERAGE = 0.8
 class Vocabulary:
     """Word i has row `RESERVED + i`, so no text can be mistaken for a reserved row."""
 
-    def __init__(self, words: Sequence[str], frozen: Vectors | None) -> None:
-        self.words, self.frozen = list(words), frozen
+    def __init__(
+        self, words: Sequence[str], frozen: Vectors | None, subwords: Subwords | None = None
+    ) -> None:
+        self.words, self.frozen, self.subwords = list(words), frozen, subwords
         self._ids = {word: row for row, word in enumerate(words, RESERVED)}
 
     def __len__(self) -> int:
@@ -40,7 +43,11 @@ class Vocabulary:
             rows = self.frozen.find(words)
             vectors[RESERVED:] = self.frozen.frozen(rows)
             unknown &= rows < 0
-        return Lexicon(ids, vectors), unknown
+        # The table has the commonest words first. What stands for no text in particular gets 0.
+        rank = np.where(ids == UNKNOWN, len(self), ids)[RESERVED:] - RESERVED + 2
+        vague = "", self.subwords and self.subwords.unknown
+        rarity = np.log(rank) / np.log(len(self.words) + 2) * [w not in vague for w in words]
+        return Lexicon(ids, vectors, np.pad(rarity, (RESERVED, 0)).astype(np.float32)), unknown
 
 
 def frequent_words(words: Sequence[str], counts: Int[np.ndarray, "words"], least: int) -> list[str]:
