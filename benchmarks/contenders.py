@@ -47,21 +47,21 @@ class Ours(Contender):
         prepare_process()
         import jax
 
+        from esim_jax.api.model import Model
         from esim_jax.devices import make_mesh
-        from esim_jax.inference.predictor import Model
         from esim_jax.inference.scoring import Scorer
         from esim_jax.training.logs import Logs
         from esim_jax.training.loop import logged_steps
+        from esim_jax.training.new_model import prepare
         from esim_jax.training.optimizer import clipped_adam
-        from esim_jax.training.preparation import load_data, new_model
         from esim_jax.training.schedule import Schedule
         from esim_jax.training.step import State
         from esim_jax.training.trainer import Trainer
 
         self._compiling: list[float] = []
         jax.monitoring.register_event_duration_secs_listener(self._note_compilation)
-        self._config, self._mesh, data = config, make_mesh(), load_data(config)
-        self._spec, self._params = new_model(config, data, None)
+        self._config, self._mesh = config, make_mesh()
+        data, self._spec, self._params = prepare(config)
         self._dev, adam = data.batchers(self._spec), clipped_adam(config.train.clip_norm)
         state, train = State(self._params, adam.init(self._params)), self._dev.pop("train")
         self._trainer = Trainer(self._spec, train, adam, self._mesh, state, Schedule())
@@ -123,10 +123,10 @@ class Ours(Contender):
         import onnxruntime
 
         from esim_jax.inference.encoder import Encoder
-        from esim_jax.inference.onnx_graph import build_onnx
+        from esim_jax.inference.export.onnx_graph import build_onnx
 
         encoder = Encoder(self._spec)
-        graph = build_onnx(self._params, self._spec.vocabulary.frozen_size)
+        graph = build_onnx(self._spec, self._params)
         session = onnxruntime.InferenceSession(graph)
         pairs = [p[:2] for p in read_pairs(str(path), FileConfig()) if p.label][:count]
         return _milliseconds_each(lambda pair: session.run(None, encoder.encode([pair])), pairs)

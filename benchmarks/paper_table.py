@@ -4,17 +4,17 @@ python -m benchmarks.paper_table [--seeds 0 1 2] [--config.KEY=VALUE ...]
 """
 
 import argparse
-import logging
 import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from esim_jax.api.model import load
 from esim_jax.cli.train import parse_overrides
 from esim_jax.config import freeze, load_config
 from esim_jax.data.datasets.splits import Splits
 from esim_jax.errors import EsimError
 from esim_jax.inference.evaluation import evaluate
-from esim_jax.inference.predictor import load
+from esim_jax.progress import showing_logs
 from esim_jax.training.run import run
 
 RUNS: dict[str, tuple[str, dict[str, str]]] = {
@@ -65,14 +65,12 @@ def table(by_seed: Sequence[Sequence[float]]) -> str:
     return "\n".join(lines)
 
 
+@showing_logs()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--workdir", type=Path, default=Path("runs/paper_table"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     flags, overrides = parser.parse_known_args()
-    logger = logging.getLogger("esim_jax")
-    logger.handlers, logger.propagate = [logging.StreamHandler()], False
-    logger.setLevel(logging.INFO)
     try:
         settings = parse_overrides(overrides)
         print(table([accuracies(flags.workdir / f"seed_{s}", s, settings) for s in flags.seeds]))

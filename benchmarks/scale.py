@@ -28,7 +28,7 @@ load_vectors(VectorsConfig(path=sys.argv[1])).find(["w1"])
 _LOAD_PAIRS = """
 import sys
 from esim_jax.config import Config, freeze
-from esim_jax.data.corpus import load_corpus
+from esim_jax.data.datasets.tokenised import load_corpus
 from esim_jax.data.datasets.splits import Splits
 config = freeze(Config(), {"data.train": sys.argv[1], "data.dev": sys.argv[1]})
 load_corpus(Splits(config.data, 0), "train", config)

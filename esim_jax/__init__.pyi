@@ -1,11 +1,16 @@
+from .api.classifier import ESIMClassifier
+from .api.fitting import fit
+from .api.model import Model, load
 from .config import default_config, load_config
 from .errors import EsimError
 from .inference.encoder import load_encoder
-from .inference.predictor import Explanation, Model, Prediction, load
+from .inference.predictor import Explanation, Prediction
 from .model.esim import ESIM
 from .training.run import train
 
+__version__: str
+
 __all__ = [
-    "ESIM", "EsimError", "Explanation", "Model", "Prediction", "default_config", "load",
-    "load_config", "load_encoder", "train",
+    "ESIM", "ESIMClassifier", "EsimError", "Explanation", "Model", "Prediction", "default_config",
+    "fit", "load", "load_config", "load_encoder", "train",
 ]  # fmt: skip

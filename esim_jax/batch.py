@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 from jaxtyping import Float, Int
 
+SIDES = ("premise", "hypothesis")
+
 
 class Lexicon(NamedTuple):
     """Distinct words: their rows in the trainable table, and their frozen vectors, if any.

@@ -9,9 +9,6 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-import platformdirs
-from filelock import FileLock
-
 from esim_jax.errors import EsimError, brief
 from esim_jax.paths import PathLike, is_remote, locate, reading
 
@@ -22,6 +19,8 @@ _REMEMBER_ABOVE_BYTES = 64 << 20
 
 
 def cache_dir(kind: str) -> Path:
+    import platformdirs  # here, like filelock, since `load_encoder` can do without
+
     root = os.environ.get("ESIM_CACHE_DIR") or platformdirs.user_cache_dir("esim-jax")
     folder = Path(root).expanduser().absolute() / kind
     try:
@@ -49,17 +48,19 @@ def file_digest(path: PathLike) -> str:
 
 
 def _memo_path(path: PathLike) -> Path | None:
-    if is_remote(path) or (stat := Path(locate(path)).stat()).st_size < _REMEMBER_ABOVE_BYTES:
+    if is_remote(path) or (stat := locate(path).stat()).st_size < _REMEMBER_ABOVE_BYTES:
         return None
     identity = stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
     try:
         return cache_dir("digests") / digest_of(identity)
-    except EsimError:  # a model must load where nothing can be written
+    except (EsimError, ImportError):  # a model must load where nothing can be written
         return None
 
 
 def cached(kind: str, key: object, build: Callable[[Path], None]) -> Path:
     """The folder for `key`, which `build` fills if it is missing or damaged."""
+    from filelock import FileLock
+
     entry = cache_dir(kind) / digest_of(key)[:32]
     with FileLock(entry.with_suffix(".lock")):
         if entry.exists():

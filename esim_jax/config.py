@@ -8,13 +8,17 @@ import typing
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
-from ml_collections import ConfigDict
 from msgspec import Meta
 
-from esim_jax.errors import EsimError, brief
+from esim_jax.errors import EsimError, UnknownSettingError, brief
+
+if TYPE_CHECKING:  # `load_encoder` reads a saved config without it
+    from ml_collections import ConfigDict
+
+DATA_FILES = ("data.train", "data.dev", "data.test")  # each takes several files, one a line
 
 Encoder = Literal["lstm", "feedforward"]
 Attention = Literal["both", "premise", "hypothesis"]
@@ -25,6 +29,7 @@ Criterion = Literal["accuracy", "macro_f1", "roc_auc", "map", "mrr", "top_1", "t
 # A description ends the sentence "it must be".
 Count = Annotated[int, Meta(ge=0, description="a whole number, at least 0")]
 Size = Annotated[int, Meta(ge=1, description="a whole number, at least 1")]
+Length = Annotated[int, Meta(ge=1, le=2000, description="a whole number from 1 to 2,000")]
 Seed = Annotated[int, Meta(ge=0, lt=2**32, description="a whole number, at least 0, below 2³²")]
 Positive = Annotated[float, Meta(ge=1e-12, le=1e308, description="a number, at least 1e-12")]
 Temperature = Annotated[float, Meta(ge=0.01, le=1e308, description="a number, at least 0.01")]
@@ -43,6 +48,9 @@ class FileConfig:
     encoding: str = ""
     ignore_labels: str = ""
     map_labels: str = ""
+    cut_scores: str = ""
+    class_names: Literal["auto", "no"] = "auto"
+    part: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,8 +60,10 @@ class DataConfig(FileConfig):
     train: str = ""
     dev: str = ""
     test: str = ""
-    tokenizer: Literal["default", "whitespace"] = "default"
+    tokenizer: Literal["default", "whitespace", "scripts"] = "default"
     min_count: Size = 1
+    max_tokens: Length = 500
+    follow_splits: bool = True
     holdout: Literal["premise", "sentence"] = "premise"
     positive_label: str = ""
     implied_labels: bool = False
@@ -86,6 +96,10 @@ class ModelConfig:
     def __post_init__(self) -> None:
         if self.symmetric and self.attention != "both":
             raise EsimError("model.symmetric needs model.attention=both")
+
+    @property
+    def has_match_features(self) -> bool:
+        return self.exact_match or self.soft_match or self.rarity
 
     @property
     def markers(self) -> bool:
@@ -125,12 +139,15 @@ class Config:
     train: TrainConfig = field(default_factory=TrainConfig)
 
 
-def default_config() -> ConfigDict:
+def default_config() -> "ConfigDict":
     """The defaults: the published recipe, without data or vectors. Unknown keys are refused."""
-    return ConfigDict(dataclasses.asdict(Config())).lock()
+    from ml_collections import ConfigDict
+
+    # `freeze` checks the types, and takes a path or a list of files where a string is expected.
+    return ConfigDict(dataclasses.asdict(Config()), type_safe=False).lock()
 
 
-def load_config(name: str | Path) -> ConfigDict:
+def load_config(name: str | Path) -> "ConfigDict":
     """Run a config file, given by its path or by the name of a shipped one, such as `snli`."""
     shipped = _shipped_configs()
     path = Path(name) if Path(name).is_file() else shipped.get(str(name))
@@ -141,7 +158,7 @@ def load_config(name: str | Path) -> ConfigDict:
     except Exception as error:
         cause = "it defines no get_config()" if error.args == ("get_config",) else brief(error)
         raise EsimError(f"{path} is not a working config: {cause}") from error
-    if not isinstance(config, ConfigDict):
+    if not isinstance(config, type(default_config())):
         raise EsimError(f"{path}: get_config() must return a ConfigDict")
     return config
 
@@ -153,28 +170,30 @@ def _shipped_configs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.py"))}
 
 
-def flatten(config: Config | ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
+def flatten(config: Any) -> dict[str, Any]:
     """Settings by their dotted keys."""
     flat: dict[str, Any] = {}
     values = dataclasses.asdict(config) if isinstance(config, Config) else config
     for name, value in values.items():
-        if isinstance(value, ConfigDict | Mapping):
+        if hasattr(value, "items"):
             flat |= {f"{name}.{key}": inner for key, inner in flatten(value).items()}
         else:
             flat[name] = value
     return flat
 
 
-def freeze(
-    config: Config | ConfigDict | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
-) -> Config:
-    """Check every key and value. Overrides have dotted keys, and may give numbers as text."""
-    values = flatten(config) | dict(overrides or {})
+def freeze(config: Any, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Check every key and value of a config, or of the one that a name or path stands for.
+
+    Overrides have dotted keys, and may give numbers as text.
+    """
+    given = load_config(Path(config)) if isinstance(config, str | os.PathLike) else config
+    values = flatten(given) | flatten(overrides or {})
     known = flatten(Config())
     for key in values.keys() - known.keys():
         close = difflib.get_close_matches(key, known, n=1)
         hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"
-        raise EsimError(f"unknown config key {key}; {hint}")
+        raise UnknownSettingError(f"unknown config key {key}; {hint}")
     return _section(Config, "", values)
 
 
@@ -194,10 +213,14 @@ def _checked(key: str, value: Any, setting: Any) -> Any:
         if setting.type is bool:
             return msgspec.convert(str(value), bool, strict=False)
         # Python reads the numbers that come as text: msgspec takes only JSON's, and not ".5".
-        plain = os.fspath(value) if isinstance(setting.default, str) else value
+        several = key in DATA_FILES and isinstance(value, list | tuple)
+        texts = map(os.fspath, value if several else [value])
+        plain = "\n".join(texts) if isinstance(setting.default, str) else value
         return msgspec.convert(type(setting.default)(str(plain)), setting.type)
     except (TypeError, ValueError):
-        raise EsimError(f"{key} is {value!r}; {_advice(setting.type)}") from None
+        unheard_of = typing.get_origin(setting.type) is Literal and isinstance(value, str)
+        kind = UnknownSettingError if unheard_of else EsimError
+        raise kind(f"{key} is {value!r}; {_advice(setting.type)}") from None
 
 
 def _advice(kind: Any) -> str:

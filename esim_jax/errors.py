@@ -5,6 +5,10 @@ class EsimError(Exception):
     """Bad input or a failure of the environment. The message names the cause and what to do."""
 
 
+class UnknownSettingError(EsimError):
+    """A key, or a choice for one, that this release does not have."""
+
+
 def brief(error: BaseException) -> str:
     """A library's error in one short line."""
     if isinstance(error, OSError) and error.strerror:

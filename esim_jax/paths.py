@@ -1,14 +1,12 @@
 """Local and bucket paths, and writes that leave the whole file or the old one."""
 
 import contextlib
+import glob
 import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
-
-from etils import epath
-from etils.epath import backend
+from typing import IO, Any, cast
 
 from esim_jax.errors import EsimError, brief
 
@@ -19,17 +17,32 @@ def is_remote(path: PathLike) -> bool:
     return "://" in os.fspath(path)
 
 
-def locate(path: PathLike) -> epath.Path:
+def locate(path: PathLike) -> Path:
     """An absolute path, as Orbax needs and as stays valid from another folder."""
-    return epath.Path(path if is_remote(path) else Path(path).expanduser().absolute())
+    if not is_remote(path):
+        return Path(path).expanduser().absolute()
+    from etils import epath
+
+    return cast(Path, epath.Path(path))
 
 
 def _filesystem(path: PathLike) -> Any:
     """The fsspec filesystem that epath uses for a bucket, and so the one with its listing cache."""
+    from etils.epath import backend
+
     return backend.fsspec_backend.fs(path)
 
 
-def list_folder(folder: epath.Path) -> list[epath.Path]:
+def matching(pattern: str) -> list[str]:
+    """The files that a shell pattern matches."""
+    if is_remote(pattern):
+        scheme = pattern.partition("://")[0]
+        return [f"{scheme}://{path}" for path in _filesystem(pattern).glob(pattern)]
+    found = glob.glob(os.path.expanduser(pattern), recursive=True)  # noqa: PTH111, PTH207
+    return [path for path in found if not Path(path).is_dir()]
+
+
+def list_folder(folder: Any) -> list[Any]:
     """What a folder holds now, whoever wrote it. A missing folder holds nothing."""
     if is_remote(folder):
         _filesystem(folder).invalidate_cache()
@@ -42,6 +55,8 @@ def reading(path: PathLike) -> Iterator[Any]:
         stream = locate(path).open("rb")
     except FileNotFoundError:
         raise EsimError(f"{path}: no such file; check the path") from None
+    except IsADirectoryError:
+        raise EsimError(f"{path} is a folder; give a file, or a pattern: '{path}/*.csv'") from None
     except OSError as error:
         raise EsimError(f"cannot read {path}: {brief(error)}") from error
     with stream:
@@ -59,7 +74,7 @@ def writing(path: PathLike) -> Iterator[IO[bytes]]:
                 stream.flush()
                 _filesystem(path).put_file(stream.name, os.fspath(path))
             return
-        target = Path(locate(path)).resolve()
+        target = locate(path).resolve()
         if target.exists() and not target.is_file():  # a device or a pipe must not be replaced
             with target.open("wb") as stream:
                 yield stream

@@ -1,16 +1,20 @@
 """Settings of the whole process, which the commands and `train` make before JAX starts."""
 
+import contextlib
 import ctypes
 import functools
 import importlib.util
+import logging
 import os
 import platform
 import re
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from esim_jax.cache import cache_dir
+from esim_jax.errors import EsimError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
@@ -20,7 +24,21 @@ def prepare_process() -> None:
     plugins = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
     if os.environ.get("JAX_PLATFORMS") == "cpu" or not plugins:
         keep_freed_memory()
-    _cache_compiled_programs()
+    with contextlib.suppress(EsimError):  # where nothing can be written, each start compiles
+        _cache_compiled_programs()
+
+
+@contextlib.contextmanager
+def root_logger_left_alone() -> Iterator[None]:
+    """Orbax and TFDS log through absl, which gives the root logger a handler if it has none."""
+    # This is the handler that Python uses when there is no other, so nothing else changes.
+    unheard = not logging.getLogger("esim_jax").hasHandlers()
+    stand_in = (unheard and logging.lastResort) or logging.NullHandler()
+    logging.root.addHandler(stand_in)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(stand_in)
 
 
 def keep_freed_memory() -> None:

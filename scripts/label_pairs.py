@@ -20,11 +20,11 @@ from filelock import FileLock, Timeout
 
 from esim_jax.cli.flags import add_file_options, file_options
 from esim_jax.cli.output import check_columns
+from esim_jax.config import DataConfig
 from esim_jax.data.labels import normalize_label
 from esim_jax.data.pairs import Pair
-from esim_jax.data.reading.columns import PROBABILITIES
 from esim_jax.data.reading.pairs import read_pairs
-from esim_jax.data.words.tokens import MAX_TOKENS
+from esim_jax.data.reading.roles import PROBABILITIES
 from esim_jax.errors import EsimError, brief
 from esim_jax.progress import ProgressBar
 from scripts.running import run_script
@@ -67,7 +67,7 @@ class CrossEncoder:
             [pair.hypothesis for pair in pairs],
             padding=True,
             truncation=True,
-            max_length=min(self._tokenizer.model_max_length, MAX_TOKENS),
+            max_length=min(self._tokenizer.model_max_length, DataConfig.max_tokens),
             return_tensors="pt",
         )
         logits = self._model(**inputs.to(self._model.device)).logits

@@ -50,7 +50,7 @@ def test_every_form_gives_the_same_table(load, content):
     assert list(vectors.index) == ["the", "dog", "("]
     np.testing.assert_array_equal(vectors.take(np.arange(3)), TABLE)
     np.testing.assert_array_equal(
-        safetensors.numpy.load_file(vectors.files[TABLE_FILE])["vectors"], TABLE
+        safetensors.numpy.load(vectors.contents[TABLE_FILE][:])["vectors"], TABLE
     )
 
 

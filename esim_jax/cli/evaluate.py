@@ -4,23 +4,24 @@ import argparse
 import dataclasses
 import json
 
+from esim_jax.api.inputs import pairs_to_score
 from esim_jax.cli import flags as shared
 from esim_jax.cli.output import check_output, write_predictions
 from esim_jax.cli.report import format_report
 from esim_jax.config import FileConfig
-from esim_jax.data.datasets.splits import Splits
 from esim_jax.data.labels import parse_label_map
 from esim_jax.data.pairs import Pair
 from esim_jax.data.reading.files import display_name
-from esim_jax.data.reading.pairs import read_pairs
-from esim_jax.storage.spec import read_config
+from esim_jax.errors import EsimError
+from esim_jax.storage.spec import BUILTIN, model_folder, read_config, read_manifest
+from esim_jax.training.own_splits import own_split
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_model(parser, several=True)
     data = parser.add_mutually_exclusive_group()
     data.add_argument("--split", help="of the first model's data; default: its dev split")
-    data.add_argument("--data", metavar="FILE", help="labelled pairs; - for standard input")
+    shared.add_data(data, "files of labelled pairs, or patterns; - for standard input")
     add = parser.add_argument
     add("--json", action="store_true", help="print one JSON object instead of tables")
     add("--by", action="append", default=[], metavar="COLUMN", help="also score each value of it")
@@ -50,12 +51,22 @@ def run(flags: argparse.Namespace) -> None:
 
 
 def _data(flags: argparse.Namespace) -> tuple[str, list[Pair]]:
-    options, config = shared.file_options(flags), read_config(flags.model[0])
-    check_output(flags.mistakes, [flags.data, config.data.train, config.data.dev, config.data.test])
+    folder, options = model_folder(flags.model[0]), shared.file_options(flags)
+    config = read_config(folder)
+    check_output(
+        flags.mistakes, [*flags.data, config.data.train, config.data.dev, config.data.test]
+    )
     if flags.data:
-        return display_name(flags.data), list(read_pairs(flags.data, options))
-    defaults = dataclasses.asdict(FileConfig())
-    given = {k: v for k, v in dataclasses.asdict(options).items() if v != defaults[k]}
-    splits = Splits(dataclasses.replace(config.data, **given), config.seed)
-    split = flags.split or splits.dev_names[0]
-    return splits.name(split), list(splits.pairs(split))
+        name = display_name(names := "\n".join(flags.data))
+        pairs = pairs_to_score(names, options, config.data, read_manifest(folder).labels)
+    elif flags.model[0] == BUILTIN:
+        raise EsimError(
+            "the shipped model comes without its data; give --data FILE, or --model DIR"
+        )
+    else:
+        defaults = dataclasses.asdict(FileConfig())
+        given = {k: v for k, v in dataclasses.asdict(options).items() if v != defaults[k]}
+        name, pairs = own_split(flags.model, flags.split, given)
+    return name, [
+        pair if flags.by or flags.mistakes else pair._replace(fields={}) for pair in pairs
+    ]

@@ -1,17 +1,18 @@
 """Write a model as one self-contained folder."""
 
 import argparse
+import os
 
 from esim_jax.cli import flags as shared
-from esim_jax.errors import EsimError
-from esim_jax.storage.spec import read_manifest
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_model(parser, several=False)
     add = parser.add_argument
     add("--output", required=True, metavar="DIR", help="a new or empty folder")
-    add("--format", choices=["folder", "onnx"], default="folder", help="onnx adds model.onnx")
+    about = "onnx adds model.onnx; cross-encoder adds what reranker runtimes load"
+    add("--format", choices=["folder", "onnx", "cross-encoder"], default="folder", help=about)
+    add("--int8", action="store_true", help="store weights in 8 bits; add a graph that computes so")
     add(
         "--max-vectors",
         type=int,
@@ -21,9 +22,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    if flags.max_vectors is not None and flags.max_vectors < 1:
-        raise EsimError("--max-vectors must be at least 1")
-    read_manifest(source := shared.only_model(flags))
-    from esim_jax.inference.export import export
-
-    export(source, flags.output, onnx=flags.format == "onnx", max_vectors=flags.max_vectors)
+    os.environ["JAX_PLATFORMS"] = "cpu"  # an accelerator may be busy, and is of no use here
+    model = shared.load_models([shared.only_model(flags)])
+    model.export(flags.output, flags.format, max_vectors=flags.max_vectors, int8=flags.int8)

@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING
 from esim_jax.config import FileConfig
 from esim_jax.errors import EsimError
 from esim_jax.runtime import prepare_process
-from esim_jax.storage.spec import read_manifest
+from esim_jax.storage.spec import model_folder, read_manifest
 
 if TYPE_CHECKING:
-    from esim_jax.inference.predictor import Model
+    from esim_jax.api.model import Model
 
 
 def add_model(parser: argparse.ArgumentParser, *, several: bool) -> None:
-    about = "a workdir or an exported folder" + ("; repeat it to average models" if several else "")
-    parser.add_argument(
-        "--model", "--workdir", action="append", required=True, metavar="DIR", help=about
-    )
+    about = "a workdir, an exported folder or hf://OWNER/NAME; default: the shipped model"
+    about += ". Repeat it to average models" * several
+    parser.add_argument("--model", "--workdir", action="append", metavar="DIR", help=about)
 
 
 def add_file_options(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +29,15 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     add("--encoding", default="", help="such as gbk or cp1252; UTF-8 and UTF-16 need none")
     add("--ignore-labels", default="", metavar="A,B", help="labels that mean 'no label'")
     add("--map-labels", default="", metavar="OLD=NEW,...", help="rename the data's labels")
+    add("--cut-scores", default="", metavar="X,...", help="scores at which classes 1, 2... begin")
+    add("--class-names", default="auto", choices=["auto", "no"], help="no: keep Parquet's numbers")
+    add("--part", default="", metavar="NAME", help="which sheet, archive member or JSON list")
+
+
+def add_data(parser: argparse._ActionsContainer, about: str) -> None:
+    parser.add_argument(
+        "--data", nargs="+", action="extend", default=[], metavar="FILE", help=about
+    )
 
 
 def add_parses(parser: argparse.ArgumentParser) -> None:
@@ -49,9 +57,10 @@ def only_model(flags: argparse.Namespace) -> str:
 
 
 def load_models(paths: list[str]) -> "Model":
-    for path in paths:
-        read_manifest(path)
+    folders = list(map(model_folder, paths))
+    for folder in folders:
+        read_manifest(folder)
     prepare_process()
-    from esim_jax.inference.predictor import load
+    from esim_jax.api.model import load
 
-    return load(paths)
+    return load(folders)

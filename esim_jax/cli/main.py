@@ -1,91 +1,30 @@
-"""`esim`: parse the flags, run one command, and turn its failures into exit codes."""
+"""`esim`. It imports almost nothing until it can answer Ctrl-C."""
 
-import argparse
-import io
-import logging
-import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
-from typing import Any, NoReturn
-
-from tqdm import tqdm
-
-from esim_jax.cli import evaluate, explain, export, predict, rank, train
-from esim_jax.cli.report import printable
-from esim_jax.errors import EsimError, brief
-
-_COMMANDS = {
-    "train": train,
-    "eval": evaluate,
-    "predict": predict,
-    "rank": rank,
-    "explain": explain,
-    "export": export,
-}
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise EsimError(f"{message}; see {self.prog} --help")
-
-
-class _LogLines(logging.Handler):
-    """Writes to standard error without tearing a progress bar, and says nothing twice."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._said: set[str] = set()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        line = ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
-        if line not in self._said or record.name.endswith("progress"):
-            self._said.add(line)
-            tqdm.write(printable(line), file=sys.stderr)
-
-
-def _ignore_late_callbacks(failure: Any) -> None:
-    """When a checkpoint fails to read or write, each of its other arrays then prints this."""
-    if str(failure.exc_value) != "Event loop is closed":
-        sys.__unraisablehook__(failure)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _Parser(prog="esim", description="ESIM for sentence pairs.", allow_abbrev=False)
-    commands = parser.add_subparsers(dest="command", required=True)
-    for name, command in _COMMANDS.items():
-        about = command.__doc__
-        command.add_flags(
-            commands.add_parser(name, help=about, description=about, allow_abbrev=False)
-        )
-    logger = logging.getLogger("esim_jax")
-    before = logger.handlers, logger.level, logger.propagate
-    logger.handlers, logger.propagate = [_LogLines()], False
-    logger.setLevel(logging.INFO)
-    for name in "absl", "asyncio":  # these log the tracebacks of writes that Orbax raises for
-        logging.getLogger(name).setLevel(logging.CRITICAL)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a label that the locale cannot show
-    sys.unraisablehook = _ignore_late_callbacks
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt  # so that SIGTERM too removes a file that is half written
+
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    before = {n: signal.signal(n, stop) for n in (signal.SIGINT, signal.SIGTERM) if on_main_thread}
     try:
-        flags, rest = parser.parse_known_args(arguments)
-        flags.overrides = rest
-        if flags.overrides and flags.command != "train":
-            parser.error(f"unrecognized arguments: {' '.join(flags.overrides)}")
-        _COMMANDS[flags.command].run(flags)
-        sys.stdout.flush()
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
-    except (EsimError, OSError) as error:
-        where = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
-        cause = error if isinstance(error, EsimError) else brief(error)
-        print(f"error: {where}{cause}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt as stop:
-        print(str(stop) or "interrupted", file=sys.stderr)
-        return 128 + getattr(stop, "signal_number", signal.SIGINT)
+        from esim_jax.cli.commands import run_command
+
+        return run_command(arguments)
+    except BaseException as error:  # an import that is interrupted may raise any error
+        if not received and not isinstance(error, KeyboardInterrupt):
+            raise
+        number = getattr(error, "signal_number", None)
+        print(error if number else "interrupted", file=sys.stderr)
+        return 128 + (number or [*received, signal.SIGINT][0])
     finally:
-        logger.handlers, level, logger.propagate = before
-        logger.setLevel(level)
-    return 0
+        for number, handler in before.items():
+            signal.signal(number, handler)

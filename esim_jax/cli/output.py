@@ -8,11 +8,11 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import IO, TYPE_CHECKING, Any
 
 from esim_jax.data.pairs import Pair
-from esim_jax.data.reading.columns import PROBABILITIES, PROBABILITY_PREFIX
+from esim_jax.data.reading.roles import PROBABILITIES, PROBABILITY_PREFIX
 from esim_jax.errors import EsimError
 from esim_jax.paths import locate, writing
 
@@ -23,7 +23,7 @@ Rows = Iterable[tuple[Pair, "Prediction"]]
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _ADDED = ("prediction", PROBABILITIES, "truncated")
-_ROWS_THAT_FIX_COLUMNS = 1000
+_ROWS_THAT_FIX_COLUMNS, _MOST_CHARACTERS_HELD = 1000, 1 << 24
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _HARMLESS = re.compile(r"[-+]|[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?")
 
@@ -33,7 +33,10 @@ def check_output(path: str | None, inputs: Iterable[str | None]) -> None:
         return
     if PurePath(path).suffix.lower() in (".gz", ".bz2", ".zip", ".parquet", ".xls", ".xlsx"):
         raise EsimError(f"cannot write that format; name {path} .jsonl, .csv or .tsv")
-    if Path(locate(path)).resolve() in {Path(locate(other)).resolve() for other in inputs if other}:
+    others = [other for names in inputs if names for other in names.split("\n")]
+    target = locate(path).resolve()
+    patterns = [locate(other).resolve() for other in others]
+    if any(target == pattern or target.match(str(pattern)) for pattern in patterns):
         raise EsimError(f"{path} is also the input; write to another file")
 
 
@@ -70,7 +73,11 @@ def write_predictions(rows: Rows, path: str | None) -> None:
 def _write_table(
     rows: Iterator[tuple[Pair, "Prediction"]], stream: IO[str], separator: str
 ) -> None:
-    first = list(itertools.islice(rows, _ROWS_THAT_FIX_COLUMNS))
+    first, size = [], 0
+    for row in itertools.islice(rows, _ROWS_THAT_FIX_COLUMNS):
+        first.append(row)
+        if (size := size + row[0].size) > _MOST_CHARACTERS_HELD:
+            break
     if not first:
         return
     own = dict.fromkeys(column for pair, _ in first for column in pair.fields)

@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING
 
 from esim_jax.cli import flags as shared
 from esim_jax.cli.output import Rows, check_columns, check_output, write_predictions
-from esim_jax.cli.report import printable
 from esim_jax.data.pairs import Pair
 from esim_jax.data.reading.files import STDIN
 from esim_jax.data.reading.pairs import read_pairs
 from esim_jax.errors import EsimError
-from esim_jax.progress import ProgressBar
+from esim_jax.progress import ProgressBar, printable
 
 if TYPE_CHECKING:
-    from esim_jax.inference.predictor import Model, Prediction
+    from esim_jax.api.model import Model
+    from esim_jax.inference.predictor import Prediction
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_model(parser, several=True)
     add = parser.add_argument
     add("sentences", nargs="*", metavar="SENTENCE", help="a premise and a hypothesis")
-    add("--data", metavar="FILE", help="a file of pairs; - or nothing for standard input")
+    shared.add_data(parser, "files of pairs, or patterns; - or nothing for standard input")
     add("--output", metavar="FILE", help="JSON Lines, or CSV or TSV by its extension")
     add("--json", action="store_true", help="print one pair's result as JSON")
     shared.add_parses(parser)
@@ -31,17 +31,20 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    check_output(flags.output, [flags.data])
+    check_output(flags.output, flags.data)
     pairs: Iterator[Pair]
     if len(flags.sentences) == 2 and not flags.data:
         fields = dict(zip(("premise", "hypothesis"), flags.sentences, strict=True))
         pairs = iter([Pair(*flags.sentences, parses=tuple(flags.parses), fields=fields)])  # type: ignore[misc]
     elif not flags.sentences and (flags.data or not sys.stdin.isatty()):
-        pairs = read_pairs(flags.data or STDIN, shared.file_options(flags), labelled=False)
+        pairs = read_pairs(
+            "\n".join(flags.data) or STDIN, shared.file_options(flags), labelled=False
+        )
     else:
         raise EsimError("give either a premise and a hypothesis, each in quotes, or --data FILE")
     first = check_columns(next(pairs))  # a bad file fails before the model is loaded
-    rows = _predicted(shared.load_models(flags.model), itertools.chain([first], pairs))
+    live = not flags.sentences and flags.data in ([], [STDIN])
+    rows = _predicted(shared.load_models(flags.model), itertools.chain([first], pairs), live)
     if flags.sentences and not flags.json and not flags.output:
         ((_, result),) = rows
         print(format_prediction(result))
@@ -55,9 +58,9 @@ def format_prediction(result: "Prediction") -> str:
     return "\n".join([printable(result.prediction), *lines])
 
 
-def _predicted(model: "Model", pairs: Iterator[Pair]) -> Rows:
+def _predicted(model: "Model", pairs: Iterator[Pair], live: bool) -> Rows:
     with ProgressBar("Predicting", "pairs") as progress:
-        for block in model._blocks(pairs):
+        for block in model._blocks(pairs, live=live):
             yield from zip(block.pairs, model._predictions(block), strict=True)
             sys.stdout.flush()
             progress.update(len(block.pairs))

@@ -6,9 +6,10 @@ import sys
 from collections.abc import Iterator
 
 from esim_jax.cli import flags as shared
-from esim_jax.cli.report import printable
-from esim_jax.data.reading.files import STDIN, Text, display_name, unpacked
+from esim_jax.data.reading.files import STDIN, display_name, unpacked
+from esim_jax.data.reading.text import Text
 from esim_jax.errors import EsimError
+from esim_jax.progress import printable
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

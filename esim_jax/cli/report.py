@@ -9,6 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from esim_jax.inference.metrics import SCORE_NAMES
+from esim_jax.progress import printable
+
+_MOST_LABELS_ACROSS = 50  # --json has the confusion matrix of any number
 
 
 def format_report(name: str, report: dict[str, Any]) -> str:
@@ -38,16 +41,17 @@ def format_report(name: str, report: dict[str, Any]) -> str:
         ]
         for label, row in labels.items()
     ]
-    confusion = [
+    confusion = (
         [label, *(f"{count:,}" for count in row)]
         for label, row in zip(labels, report["confusion"], strict=True)
-    ]
+    )
     tables = [
         "\n".join(f"{key:19}{value}" for key, value in summary),
         _table([["Score", "Model", "Lexical baseline"], *beside]),
         _table([["Label", "Precision", "Recall", "F1", "Examples"], *per_label]),
-        _table([["Gold \\ predicted", *labels], *confusion]),
     ]
+    if len(labels) <= _MOST_LABELS_ACROSS:
+        tables.append(_table([["Gold \\ predicted", *labels], *confusion]))
     if members := report.get("members"):
         tables.append(_scores("Model", [*((m["model"], m) for m in members), ("ensemble", report)]))
     tables += [_scores(column, groups.items()) for column, groups in report.get("by", {}).items()]
@@ -75,8 +79,3 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
         table.add_row(*(Text(printable(cell)) for cell in row))  # as Text, it has no markup
     Console(file=(out := io.StringIO()), width=1 << 20, color_system=None).print(table)
     return out.getvalue().rstrip("\n")
-
-
-def printable(text: str) -> str:
-    """Control characters in the data must not drive the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -4,7 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from esim_jax.config import Config, flatten, freeze, load_config
+from esim_jax.config import DATA_FILES, Config, flatten, freeze, load_config
 from esim_jax.data.datasets.splits import Splits
 from esim_jax.errors import EsimError
 from esim_jax.runtime import prepare_process
@@ -42,12 +42,18 @@ def run(flags: argparse.Namespace) -> None:
 
 
 def parse_overrides(arguments: list[str]) -> dict[str, str]:
-    overrides, rest = {}, iter(arguments)
+    """A later value replaces an earlier one, but files of pairs add up."""
+    overrides: dict[str, str] = {}
+    key, rest = "", iter(arguments)
     for argument in rest:
-        if not argument.startswith(_PREFIX):
+        if argument.startswith(_PREFIX):
+            key, has_value, value = argument.removeprefix(_PREFIX).partition("=")
+            if not has_value and (value := next(rest, "--")).startswith("--"):
+                raise EsimError(f"{argument} needs a value: {argument}=VALUE")
+        elif key in DATA_FILES and not argument.startswith("-"):  # a shell has expanded a pattern
+            value = argument
+        else:
             raise EsimError(f"unknown argument {argument}; a setting is {_PREFIX}KEY=VALUE")
-        key, has_value, value = argument.removeprefix(_PREFIX).partition("=")
-        if not has_value and (value := next(rest, "--")).startswith("--"):
-            raise EsimError(f"{argument} needs a value: {argument}=VALUE")
-        overrides[key] = value
+        adds = key in DATA_FILES and value and overrides.get(key)
+        overrides[key] = f"{overrides[key]}\n{value}" if adds else value
     return overrides

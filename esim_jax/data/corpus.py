@@ -1,4 +1,4 @@
-"""Tokenised pairs as flat arrays, and their cache."""
+"""Tokenised pairs as flat arrays."""
 
 import hashlib
 import itertools
@@ -7,26 +7,18 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 from jaxtyping import Bool, Int, UInt
 
-from esim_jax.cache import cached
 from esim_jax.config import Config
-from esim_jax.data.datasets.splits import Splits
 from esim_jax.data.pairs import Pair
-from esim_jax.data.reading.pairs import label_reader
-from esim_jax.data.reading.teacher import Teacher, TeacherReader
+from esim_jax.data.reading.teacher import Teacher
 from esim_jax.data.words.subwords import Subwords
-from esim_jax.data.words.tokens import MAX_TOKENS, tokenize
+from esim_jax.data.words.tokens import tokenize
 from esim_jax.data.words.trees import Tree, full_tree, read_parse
 from esim_jax.errors import EsimError
-from esim_jax.progress import ProgressBar
-
-_CACHE_VERSION = 2
-_ARRAYS = ("tokens", "children", "starts", "lengths", "labels", "truncated")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +88,7 @@ def analyse(
     text, parse = (pair.premise, pair.hypothesis)[side], pair.parses[side]
     if config.model.trees != "parse":
         tokens = (subwords(text) if subwords else tokenize(text, config.data.tokenizer)) or [""]
-        leaves = min(len(tokens), MAX_TOKENS)
+        leaves = min(len(tokens), config.data.max_tokens)
         return tokens, full_tree(leaves) if config.model.trees == "full" else []
     where = f"{pair.origin}: " if pair.origin else ""
     if not parse.strip():
@@ -107,7 +99,7 @@ def analyse(
             "and hypothesis_parse; for raw text, train the parser-free snli_full_tree"
         )
     try:
-        return read_parse(parse)
+        return read_parse(parse, config.data.max_tokens)
     except ValueError as error:
         raise EsimError(f"{where}not a binary parse like '( ( A dog ) barks )': {error}") from None
 
@@ -116,18 +108,19 @@ def build_corpus(pairs: Iterable[Pair], config: Config, subwords: Subwords | Non
     words: dict[str, int] = defaultdict(itertools.count().__next__)
     label_names: dict[str, int] = defaultdict(itertools.count().__next__)
     tokens, children = array("i"), array("h")
+    most = config.data.max_tokens
     lengths, labels, truncated = array("i"), array("i"), array("b")
     for pair in pairs:
         longest = 0
         for side in 0, 1:
             sentence, tree = analyse(pair, side, config, subwords)
             longest = max(longest, len(sentence))
-            tokens.extend(map(words.__getitem__, sentence[:MAX_TOKENS]))
-            lengths.append(min(len(sentence), MAX_TOKENS))
+            tokens.extend(map(words.__getitem__, sentence[:most]))
+            lengths.append(min(len(sentence), most))
             if config.model.trees != "none":
                 children.extend(itertools.chain(*tree, (0, 0)))
         labels.append(label_names[pair.label])
-        truncated.append(longest > MAX_TOKENS)
+        truncated.append(longest > most)
     sizes = np.asarray(lengths)
     return Corpus(
         words=list(words),
@@ -139,36 +132,3 @@ def build_corpus(pairs: Iterable[Pair], config: Config, subwords: Subwords | Non
         labels=np.asarray(labels),
         truncated=np.asarray(truncated, bool),
     )
-
-
-def load_corpus(
-    splits: Splits, split: str, config: Config, subwords: Subwords | None = None
-) -> Corpus:
-    """A split, tokenised on first use and memory-mapped after that."""
-    taught = split == "train" and config.train.teacher_weight > 0
-    reader = TeacherReader(label_reader(config.data))
-
-    def counted() -> Iterator[Pair]:
-        with ProgressBar(f"Tokenising {split}", "pairs") as progress:
-            for pair in splits.pairs(split):
-                progress.update(1)
-                if taught:
-                    reader.add(pair)
-                yield pair
-
-    def build(folder: Path) -> None:
-        corpus, teacher = build_corpus(counted(), config, subwords), reader.result()
-        names = corpus.words, corpus.label_names, teacher and teacher.labels
-        (folder / "names.json").write_text(json.dumps(names))
-        if teacher:
-            np.save(folder / "teacher", teacher.probabilities)
-        for name in _ARRAYS:
-            np.save(folder / name, getattr(corpus, name))
-
-    tokenizer = subwords.digest if subwords else config.data.tokenizer
-    key = _CACHE_VERSION, splits.identity(split), tokenizer, config.model.trees, taught
-    folder = cached("tokens", key, build)
-    words, label_names, teacher_labels = json.loads((folder / "names.json").read_text())
-    arrays = {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in _ARRAYS}
-    teacher = teacher_labels and Teacher(tuple(teacher_labels), np.load(folder / "teacher.npy"))
-    return Corpus(words=words, label_names=label_names, teacher=teacher, **arrays)

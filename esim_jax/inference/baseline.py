@@ -10,10 +10,11 @@ from jaxtyping import Float, Int
 from scipy import optimize, special
 
 from esim_jax.data.pairs import Pair
-from esim_jax.data.words.tokens import MAX_TOKENS, tokenize
+from esim_jax.data.words.tokens import tokenize
 from esim_jax.inference.metrics import SCORE_NAMES, compute_metrics, ranking_metrics
 
 _FOLDS = 5
+_MOST_CHARACTERS = 4000
 _MOST_FITTED = 500_000  # pairs × labels; a few weights a label need no more
 
 
@@ -29,7 +30,7 @@ def lexical_baseline(
     labels: Sequence[str],
     positive: int | None,
 ) -> dict[str, float]:
-    """Labels come from logistic regression, cross-validated on these pairs, and ranks from TF-IDF."""
+    """Labels from logistic regression, cross-validated on these pairs, and ranks from TF-IDF."""
     sentences = _analysed({text for pair in pairs for text in pair[:2]})
     features = np.array([_overlap(sentences[p.premise], sentences[p.hypothesis]) for p in pairs])
     queries = query_ids(pairs)
@@ -46,7 +47,7 @@ def query_ids(pairs: Sequence[Pair]) -> Int[np.ndarray, "pairs"]:
 
 
 def _analysed(texts: set[str]) -> dict[str, _Sentence]:
-    tokens = {text: tokenize(text.casefold())[:MAX_TOKENS] for text in texts}
+    tokens = {text: tokenize(text[:_MOST_CHARACTERS].casefold(), "scripts") for text in texts}
     spread = Counter(word for words in tokens.values() for word in set(words))
     idf = {word: 1 + math.log((1 + len(texts)) / (1 + count)) for word, count in spread.items()}
 

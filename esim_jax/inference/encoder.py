@@ -4,12 +4,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from esim_jax.batch import SIDES
 from esim_jax.data.pairs import as_pair
 from esim_jax.errors import EsimError
 from esim_jax.paths import PathLike
-from esim_jax.storage.spec import ModelSpec, read_spec
-
-SIDES = ("premise", "hypothesis")
+from esim_jax.storage.spec import BUILTIN, ModelSpec, read_spec
 
 
 class Encoder:
@@ -21,7 +20,7 @@ class Encoder:
         return self._spec.labels
 
     def encode(self, pairs: Iterable[Sequence[str]]) -> dict[str, np.ndarray]:
-        """Each side's `_ids` and `_lengths`, and its `_vectors` if the model has frozen ones."""
+        """Each side's `_ids` and `_lengths`, and if needed `_vectors`, `_words` and `_rarity`."""
         if not (given := list(map(as_pair, pairs))):
             raise EsimError("there are no pairs to encode")
         batcher = self._spec.batcher(given)
@@ -33,10 +32,12 @@ class Encoder:
             inputs |= {f"{side}_ids": lexicon.ids[words], f"{side}_lengths": lengths.copy()}
             if self._spec.vocabulary.frozen:
                 inputs[f"{side}_vectors"] = lexicon.vectors[words]
+            if self._spec.config.model.has_match_features:
+                inputs |= {f"{side}_words": words.copy(), f"{side}_rarity": lexicon.rarity[words]}
         return inputs
 
 
-def load_encoder(path: PathLike) -> Encoder:
+def load_encoder(path: PathLike = BUILTIN) -> Encoder:
     """A model's `labels`, and `encode(pairs)`, which makes its inputs. It does not import JAX."""
     spec = read_spec(path)
     if spec.config.model.trees != "none":

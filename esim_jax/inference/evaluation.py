@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from esim_jax.data.labels import match_labels, positive_index
 from esim_jax.data.pairs import Pair
 from esim_jax.errors import EsimError
 from esim_jax.inference.baseline import lexical_baseline, query_ids
 from esim_jax.inference.metrics import all_metrics
-from esim_jax.inference.predictor import Model, Prediction, average
+from esim_jax.inference.predictor import Prediction, Predictor, average
 from esim_jax.progress import ProgressBar
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ class Evaluation:
     pairs: list[Pair]
     gold: Int[np.ndarray, "pairs"]
     members: Float[np.ndarray, "members pairs model_labels"]
+    truncated: Bool[np.ndarray, "pairs"]
     skipped: int
     positive: int | None  # the index in `labels` of a match
 
@@ -57,7 +58,8 @@ class Evaluation:
         wrong = np.flatnonzero(predicted != self.gold)
         for row in wrong[np.argsort(-scores[wrong, predicted[wrong]], kind="stable")]:
             probabilities = dict(zip(self.labels, np.exp(scores[row]).tolist(), strict=True))
-            yield self.pairs[row], Prediction(self.labels[predicted[row]], probabilities)
+            label, truncated = self.labels[predicted[row]], bool(self.truncated[row])
+            yield self.pairs[row], Prediction(label, probabilities, truncated)
 
     def _scores(self, predicted: np.ndarray, scores: np.ndarray, rows: Any = slice(None)) -> Any:
         gold, queries = self.gold[rows], self._queries[rows]
@@ -77,7 +79,7 @@ class Evaluation:
 
 
 def evaluate(
-    model: Model,
+    model: Predictor,
     name: str,
     pairs: Iterable[Pair],
     *,
@@ -98,17 +100,22 @@ def evaluate(
     index = dict(zip(found, match_labels(name, found, labels), strict=True))
     kept = [pair for pair in rows if index[pair.label] >= 0]
     log.info("scoring %d pairs; %d without a label left out", len(kept), len(rows) - len(kept))
+    if blank := sum(not (pair.premise.strip() and pair.hypothesis.strip()) for pair in kept):
+        log.warning("%s: %d pairs have an empty sentence", name, blank)
+    if {"train"} < {pair.split for pair in kept}:
+        log.warning("%s mixes rows marked train with others, and all are scored; see --by", name)
     blocks = []
     with ProgressBar("Scoring", "pairs", len(kept)) as progress:
         for block in model._blocks(kept):
-            blocks.append(block.members)
+            blocks.append(block)
             progress.update(len(block.pairs))
     return Evaluation(
         labels=labels,
         merged=np.array([labels.index(label) for label in mapped]),
         pairs=kept,
         gold=np.array([index[pair.label] for pair in kept]),
-        members=np.concatenate(blocks, axis=1),
+        members=np.concatenate([block.members for block in blocks], axis=1),
+        truncated=np.concatenate([block.truncated for block in blocks]),
         skipped=len(rows) - len(kept),
         positive=positive_index(labels, model._members[0].spec.config.data.positive_label),
     )

@@ -33,6 +33,7 @@ _CJK_FONTS = (
     "WenQuanYi",
 )
 _LONGEST_LABEL = 28
+_MOST_WRITTEN, _MOST_TICKS = 30, 150  # rows whose cells get their counts, and rows that are named
 _INCHES_A_CELL, _MOST_INCHES = 0.3, 24
 
 
@@ -44,13 +45,17 @@ def picture_format(path: PathLike) -> str:
 
 
 def draw_alignment(explanation: "Explanation", path: PathLike) -> None:
+    write_bytes(path, alignment_picture(explanation, picture_format(path)))
+
+
+def alignment_picture(explanation: "Explanation", kind: str) -> bytes:
     premise, hypothesis = explanation.premise, explanation.hypothesis
     result = explanation.prediction
     cell = min(_INCHES_A_CELL, _MOST_INCHES / max(len(premise), 2 * len(hypothesis)))
     left, below = (0.075 * max(len(_label(w)) for w in side) for side in (premise, hypothesis))
     width = 2 * max(cell * len(hypothesis), 2.8) + 2 * left + 2
     size = width, max(cell * len(premise), 1.2) + 0.75 * below + 2
-    with _figure(path, size, [*premise, *hypothesis, *result.probabilities]) as figure:
+    with _figure(size, [*premise, *hypothesis, *result.probabilities]) as figure:
         panels = {
             "Premise attends (rows sum to 1)": explanation.premise_attention,
             "Hypothesis attends (columns sum to 1)": explanation.hypothesis_attention.T,
@@ -59,12 +64,8 @@ def draw_alignment(explanation: "Explanation", path: PathLike) -> None:
             image = _heat_map(axes, weights, premise, hypothesis, min(9, 50 * cell))
             axes.set(xlabel="Hypothesis", ylabel="Premise")
             axes.set_title(title, fontsize=10)
-            for tick, token in zip(
-                [*axes.get_yticklabels(), *axes.get_xticklabels()],
-                premise + hypothesis,
-                strict=True,
-            ):
-                if token in explanation.unknown:
+            for tick in *axes.get_yticklabels(), *axes.get_xticklabels():
+                if tick.get_text() in map(_label, explanation.unknown):
                     tick.set(color="tab:red", fontstyle="italic")
         figure.colorbar(image, ax=figure.axes, shrink=0.8, label="Attention weight")
         ranked = sorted(result.probabilities.items(), key=lambda item: -item[1])[:3]
@@ -73,19 +74,21 @@ def draw_alignment(explanation: "Explanation", path: PathLike) -> None:
         figure.suptitle(f"{title}\n(then {' and '.join(shares[1:])})")
         if explanation.unknown:
             figure.supxlabel("Red italics: unknown to the model", color="tab:red", fontsize=9)
+        return _rendered(figure, kind)
 
 
 def draw_confusion(labels: Sequence[str], confusion: list[list[int]], path: PathLike) -> None:
     counts = np.array(confusion)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     side = min(2.5 + 0.7 * len(labels), _MOST_INCHES)
-    with _figure(path, (side + 1, side), labels) as figure:
+    with _figure((side + 1, side), labels) as figure:
         axes = figure.subplots()
         figure.colorbar(_heat_map(axes, shares, labels, labels, 9), label="Share of the gold label")
         axes.set(xlabel="Predicted", ylabel="Gold", title="Confusion matrix")
-        for (row, column), count in np.ndenumerate(counts):
+        for (row, column), count in np.ndenumerate(counts) if len(labels) <= _MOST_WRITTEN else ():
             colour = "white" if shares[row, column] > 0.55 else "black"
             axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour)
+        write_bytes(path, _rendered(figure, picture_format(path)))
 
 
 def draw_learning_curve(
@@ -96,7 +99,7 @@ def draw_learning_curve(
     path: PathLike,
 ) -> None:
     """The losses, and the dev `score` that made step `chosen` the checkpoint to use."""
-    with _figure(path, (9, 3.4), []) as figure:
+    with _figure((9, 3.4), []) as figure:
         left, right = figure.subplots(1, 2, sharex=True)
         for key in dict.fromkeys(key for record in records for key in record):
             steps, values = zip(*((r["step"], r[key]) for r in records if key in r), strict=True)
@@ -113,18 +116,19 @@ def draw_learning_curve(
             axes.set(xlabel="Step", title=title)
             axes.grid(alpha=0.3)
             axes.legend()
+        write_bytes(path, _rendered(figure, picture_format(path)))
 
 
 def _heat_map(
     axes: Axes, values: np.ndarray, rows: Sequence[str], columns: Sequence[str], font_size: float
 ) -> Any:
     image = axes.imshow(values, vmin=0, vmax=1, cmap="Blues", aspect="auto", interpolation="none")
-    axes.set_yticks(range(len(rows)), map(_label, rows), fontsize=font_size)
+    down, across = (range(0, len(x), len(x) // _MOST_TICKS + 1) for x in (rows, columns))
+    axes.set_yticks(down, [_label(rows[i]) for i in down], fontsize=font_size)
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     upright = all(len(column) == 1 for column in columns)
-    axes.set_xticks(
-        range(len(columns)), map(_label, columns), fontsize=font_size, **({} if upright else slant)
-    )
+    names = [_label(columns[i]) for i in across]
+    axes.set_xticks(across, names, fontsize=font_size, **({} if upright else slant))
     return image
 
 
@@ -135,16 +139,17 @@ def _label(text: str) -> str:
 
 
 @contextlib.contextmanager
-def _figure(path: PathLike, size: tuple[float, float], texts: Sequence[str]) -> Iterator[Figure]:
+def _figure(size: tuple[float, float], texts: Sequence[str]) -> Iterator[Figure]:
     # Without math parsing, "$5 or $6" stays text.
     style = {"text.parse_math": False, "text.usetex": False, "font.family": _fonts_for(texts)}
     with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")  # `_fonts_for` has said so
-        figure = Figure(figsize=size, layout="constrained")
-        yield figure
-        picture = io.BytesIO()
-        figure.savefig(picture, format=picture_format(path), dpi=130)
-    write_bytes(path, picture.getvalue())
+        yield Figure(figsize=size, layout="constrained")
+
+
+def _rendered(figure: Figure, kind: str) -> bytes:
+    figure.savefig(picture := io.BytesIO(), format=kind, dpi=130)
+    return picture.getvalue()
 
 
 def _fonts_for(texts: Sequence[str]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,23 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+from esim_jax.data.batches.blocks import as_they_arrive, in_blocks
 from esim_jax.data.corpus import analyse
 from esim_jax.data.labels import require_positive
-from esim_jax.data.pairs import Pair, as_pair
-from esim_jax.data.words.tokens import MAX_TOKENS
+from esim_jax.data.pairs import Pair, as_pair, missing_as_empty
 from esim_jax.data.words.trees import phrases
 from esim_jax.data.words.vocabulary import warn_if_unknown
 from esim_jax.errors import EsimError
 from esim_jax.inference.metrics import log_odds
 from esim_jax.inference.ranking import Candidates
 from esim_jax.inference.scoring import Scorer
-from esim_jax.paths import PathLike
-from esim_jax.storage.saved import read_model
 
 log = logging.getLogger(__name__)
-
-_BLOCK_PAIRS = 8192
-_BLOCK_CHARACTERS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -46,6 +40,12 @@ class Explanation:
     premise_attention: Float[np.ndarray, "premise hypothesis"]
     hypothesis_attention: Float[np.ndarray, "hypothesis premise"]
     unknown: frozenset[str] = frozenset()  # the tokens that the model has no vector for
+
+    def _repr_png_(self) -> bytes:
+        """How a notebook shows it."""
+        from esim_jax.inference.plots import alignment_picture
+
+        return alignment_picture(self, "png")
 
 
 class Ranked(NamedTuple):
@@ -69,8 +69,8 @@ def average(
     return np.logaddexp.reduce(members, axis=0) - np.log(len(members))
 
 
-class Model:
-    """What `load` returns. It is safe to call from several threads."""
+class Predictor:
+    """It is safe to call from several threads."""
 
     def __init__(self, members: Sequence[Scorer]) -> None:
         self._members = list(members)
@@ -80,19 +80,11 @@ class Model:
     def labels(self) -> tuple[str, ...]:
         return self._members[0].spec.labels
 
-    def predict(self, pairs: Iterable[Sequence[str]]) -> list[Prediction]:
-        """One prediction for each `(premise, hypothesis)`, in order.
-
-        A model that was trained on parses takes the two binary parses as a third and fourth item.
-        """
-        blocks = self._blocks(map(as_pair, pairs))
-        return [prediction for block in blocks for prediction in self._predictions(block)]
-
     def rank(self, query: str, candidates: Iterable[str], top_k: int | None = None) -> list[Ranked]:
         """The candidates, best first. The same list is encoded only once for a run of queries."""
         chosen = self._members[0].spec.config.data.positive_label
         positive = require_positive(self.labels, chosen, "ranking")
-        texts = [None] if isinstance(candidates, str) else list(candidates)
+        texts = [None] if isinstance(candidates, str) else list(map(missing_as_empty, candidates))
         if not all(isinstance(text, str) for text in [query, *texts]):
             raise EsimError("rank takes a query and a list of candidates, all of them strings")
         if top_k is not None and top_k < 1:
@@ -124,11 +116,12 @@ class Model:
         sides = []
         for side in 0, 1:
             tokens, tree = analyse(pair, side, config, member.spec.vocabulary.subwords)
-            units = phrases(tokens[:MAX_TOKENS], tree) if tree else tokens[:MAX_TOKENS]
+            tokens = tokens[: config.data.max_tokens]
+            units = phrases(tokens, tree) if tree else tokens
             sides.append(["<s>", *units, "</s>"] if config.model.markers else units)
         a, b = map(len, sides)
         return Explanation(
-            self.predict([(premise, hypothesis, *parses)])[0],
+            next(self._predictions(next(self._blocks([pair])))),
             sides[0],
             sides[1],
             output.premise_attention[0, :a, :b],
@@ -136,10 +129,15 @@ class Model:
             frozenset(itertools.compress(batcher.corpus.words, batcher.unknown)),
         )
 
-    def _blocks(self, pairs: Iterable[Pair]) -> Iterator[Block]:
+    def warm_up(self, max_tokens: int | None = None) -> None:
+        """Compile every shape now, so that no request stalls: all, or those up to `max_tokens`."""
+        for member in self._members:
+            member.warm_up(max_tokens or member.spec.config.data.max_tokens)
+
+    def _blocks(self, pairs: Iterable[Pair], *, live: bool = False) -> Iterator[Block]:
         """Score a stream a block at a time, in memory that does not grow with it."""
         warned, truncated_pairs = False, 0
-        for block in _in_blocks(pairs):
+        for block in (as_they_arrive if live else in_blocks)(pairs):
             scores, truncated = [], np.zeros(len(block), bool)
             for member in self._members:
                 batcher = member.spec.batcher(block)
@@ -150,45 +148,11 @@ class Model:
             truncated_pairs += int(truncated.sum())
             yield Block(block, self._stacked(scores), truncated)
         if truncated_pairs:
-            log.warning(
-                "%d pairs have a sentence truncated to %d tokens", truncated_pairs, MAX_TOKENS
-            )
+            most = min(member.spec.config.data.max_tokens for member in self._members)
+            log.warning("%d pairs have a sentence truncated to %d tokens", truncated_pairs, most)
 
     def _predictions(self, block: Block) -> Iterator[Prediction]:
         probabilities, labels = np.exp(average(block.members)), self.labels
         columns = probabilities.argmax(1).tolist(), probabilities.tolist(), block.truncated.tolist()
         for best, row, truncated in zip(*columns, strict=True):
             yield Prediction(labels[best], dict(zip(labels, row, strict=True)), truncated)
-
-
-def _in_blocks(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
-    remaining = iter(pairs)
-    while True:
-        block, characters = [], 0
-        for pair in itertools.islice(remaining, _BLOCK_PAIRS):
-            block.append(pair)
-            characters += len(pair.premise) + len(pair.hypothesis)
-            if characters > _BLOCK_CHARACTERS:
-                break
-        if not block:
-            return
-        yield block
-
-
-def load(path: PathLike | Sequence[PathLike], /, *more: PathLike) -> Model:
-    """Load a workdir's best checkpoint, or an exported folder.
-
-    With several paths, as a list or as further arguments, their probabilities are averaged.
-    """
-    paths = [*([path] if isinstance(path, str | os.PathLike) else path), *more]
-    if not paths:
-        raise EsimError("give at least one model to load")
-    members = [Scorer(*read_model(one)) for one in paths]
-    first = members[0].spec.labels
-    for one, member in zip(paths, members, strict=True):
-        if set(labels := member.spec.labels) != set(first):
-            raise EsimError(
-                f"models must agree on labels to be averaged: {paths[0]} has {', '.join(first)}, "
-                f"and {one} has {', '.join(labels)}"
-            )
-    return Model(members)

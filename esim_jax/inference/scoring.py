@@ -12,6 +12,7 @@ from jaxtyping import Float, Int
 
 from esim_jax.batch import Batch
 from esim_jax.data.batches.batcher import Batcher
+from esim_jax.data.pairs import Pair
 from esim_jax.devices import AXIS, SHARDED, WHOLE, compiled, make_mesh, per_device, prefetched, put
 from esim_jax.model.esim import ESIM, Output
 from esim_jax.model.network import Params, build_network, run_comparison, run_encoder, run_network
@@ -24,7 +25,7 @@ class Encodings(NamedTuple):
     values: Float[np.ndarray, "tokens features"]
     starts: Int[np.ndarray, "pairs 2"]
 
-    def index(self, batch: Batch, pairs: np.ndarray) -> Int[np.ndarray, "shards steps rows"]:
+    def rows(self, batch: Batch, pairs: np.ndarray) -> Int[np.ndarray, "shards steps rows"]:
         """Each slot's row in `values`. That of an empty slot means nothing."""
         sentence, position = np.divmod(np.maximum(batch.packing, 0), batch.packing.shape[1])
         starts = self.starts[pairs].mT.reshape(len(pairs), -1)
@@ -72,21 +73,32 @@ class Scorer:
                 values = np.empty((lengths.sum(), result.shape[-1]), np.float32)
                 encodings = encodings._replace(values=values)
             used = batch.packing >= 0
-            encodings.values[encodings.index(batch, pairs)[used]] = result[used]
+            encodings.values[encodings.rows(batch, pairs)[used]] = result[used]
         return encodings
 
     def first_output(self, batcher: Batcher) -> Any:
         *_, output = next(self._results(run_network, batcher))
         return Output(*(x[0, :1].copy() for x in output))
 
+    def warm_up(self, most_tokens: int) -> None:
+        batcher = self.spec.batcher([Pair("", "")])
+        for batch in batcher.every_scoring_shape(self.mesh.size, most_tokens):
+            self._run(logits, batch)
+            if batch.places.shape[1] == 1:
+                self._run(run_network, batch)
+            if self.spec.positive is not None:
+                self._run(logits, batch, np.asarray(self._run(run_encoder, batch)))
+
+    def _run(self, run: Callable[..., Any], *arguments: Any) -> Any:
+        step = scoring_step(self.network, self.mesh, run)
+        return step(self.params, put(arguments, self.mesh, SHARDED))
+
     def _results(
         self, run: Callable[..., Any], batcher: Batcher, encodings: Encodings | None = None
     ) -> Iterator[tuple[Batch, np.ndarray, Any]]:
-        step = scoring_step(self.network, self.mesh, run)
-
         def dispatch(batch: Batch, pairs: np.ndarray) -> tuple[Batch, np.ndarray, Any]:
-            more = [encodings.values[encodings.index(batch, pairs)]] if encodings else []
-            return batch, pairs, step(self.params, put((batch, *more), self.mesh, SHARDED))
+            more = [encodings.values[encodings.rows(batch, pairs)]] if encodings else []
+            return batch, pairs, self._run(run, batch, *more)
 
         dispatched = itertools.starmap(dispatch, batcher.scoring_batches(self.mesh.size))
         for batch, pairs, result in prefetched(dispatched, 1):

@@ -98,7 +98,7 @@ class ESIM(nn.Module):
 
         # Classify.
         classify = Dense(size, self.dtype, name="classify")
-        hidden = sum(nn.tanh(classify(drop(vector))) for vector in pooled) / len(pooled)
+        hidden = jnp.stack([nn.tanh(classify(drop(vector))) for vector in pooled]).mean(axis=0)
         logits = Dense(self.num_labels, name="output")(drop(hidden))
         return Output(logits, a_weights, b_weights)
 
@@ -129,15 +129,19 @@ class ESIM(nn.Module):
         hypothesis_vectors: Float[ArrayLike, "pairs hypothesis frozen"] | None = None,
         *,
         train: bool = False,
+        **text: ArrayLike,
     ) -> Output:
         """Classify padded pairs. The vectors are the dual embedding's frozen half.
 
-        With `train`, dropout draws from the `dropout` RNG stream.
+        With `train`, dropout draws from the `dropout` RNG stream. The match features need each
+        side's `_words` and `_rarity` too, which `load_encoder` makes.
         """
         pairs = pad_together(
             (premise_ids, hypothesis_ids),
             (premise_lengths, hypothesis_lengths),
             (premise_vectors, hypothesis_vectors),
+            text,
+            needs_text=self.exact_match or self.soft_match or self.rarity,
         )
         logits, a_weights, b_weights = self.infer(pairs, train=train)
         a, b = jnp.shape(premise_ids)[1], jnp.shape(hypothesis_ids)[1]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from esim_jax.batch import Batch
+from esim_jax.batch import SIDES, Batch
 from esim_jax.model.masks import masked
 from esim_jax.model.packed.layout import Packing
 
@@ -25,11 +25,19 @@ class PaddedPairs(NamedTuple):
 
 
 def pad_together(
-    ids: Sequence[Any], lengths: Sequence[Any], vectors: Sequence[Any], known: Any = None
+    ids: Sequence[Any],
+    lengths: Sequence[Any],
+    vectors: Sequence[Any],
+    text: dict[str, Any],
+    *,
+    needs_text: bool,
 ) -> PaddedPairs:
     """From a premise's and a hypothesis's arrays. Without a frozen table, the vectors are None."""
     if (vectors[0] is None) != (vectors[1] is None):
         raise ValueError("give both premise_vectors and hypothesis_vectors, or neither")
+    wanted = [f"{side}_{kind}" for kind in ("words", "rarity") for side in SIDES] * needs_text
+    if text.keys() != set(wanted):
+        raise TypeError(f"this network's further inputs are {wanted}, not {list(text)}")
     if vectors[0] is None:
         vectors = [jnp.zeros((*side.shape, 0)) for side in ids]
     steps, counts = max(side.shape[1] for side in ids), jnp.stack(lengths)
@@ -38,10 +46,12 @@ def pad_together(
         wide = [jnp.pad(x, [(0, 0), (0, steps - x.shape[1]), (0, 0)]) for x in sides]
         return masked(jnp.stack(wide), counts)
 
-    both = stacked([side[..., None] for side in ids])[..., 0]
-    words, rarity = jnp.unstack(stacked(known), axis=-1) if known else (both, 0.0 * both)
-    places = jnp.arange(both.shape[1])
-    return PaddedPairs(both, stacked(vectors), words.astype(int), rarity, counts, places)
+    def numbers(sides: Sequence[Any]) -> Array:
+        return stacked([x[..., None] for x in sides])[..., 0]
+
+    given = [text[name] for name in wanted] or [*ids, *(0.0 * side for side in ids)]
+    tokens = numbers(ids), stacked(vectors), numbers(given[:2]), numbers(given[2:])
+    return PaddedPairs(*tokens, counts, jnp.arange(len(ids[0])))
 
 
 def from_batch(batch: Batch, *, train: bool) -> PaddedPairs:

@@ -7,6 +7,7 @@ import contextlib
 import logging
 import zlib
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -33,8 +34,8 @@ class DamagedCheckpointError(Exception):
 class Checkpoints:
     """A checkpoint has named trees of arrays, and JSON `progress` with `step` and `best_step`."""
 
-    def __init__(self, workdir: epath.Path) -> None:
-        self._workdir, self._folder = workdir, workdir / FOLDER
+    def __init__(self, workdir: Path) -> None:
+        self._workdir, self._folder = workdir, epath.Path(workdir) / FOLDER
         self._saver: ocp.AsyncCheckpointer | None = None
 
     def steps(self) -> list[int]:
@@ -99,7 +100,7 @@ class Checkpoints:
             if path.name not in kept:
                 path.rmtree()
 
-    def _entries(self) -> list[epath.Path]:
+    def _entries(self) -> list[Any]:
         paths = list_folder(self._folder)
         return [
             path for path in paths if path.name.removesuffix(".orbax-checkpoint-tmp").isdecimal()

@@ -1,7 +1,9 @@
 """All of a model but its weights, in the files that workdirs and model folders share."""
 
 import dataclasses
+import hashlib
 import json
+import mmap
 import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -9,23 +11,27 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
-from etils import epath
 
+from esim_jax import hub
 from esim_jax.cache import cached, file_digest
 from esim_jax.config import Config, freeze
 from esim_jax.data.batches.batcher import Batcher
 from esim_jax.data.corpus import Corpus, build_corpus
-from esim_jax.data.labels import positive_index
+from esim_jax.data.labels import are_numbers, positive_index
 from esim_jax.data.pairs import Pair
 from esim_jax.data.words.subwords import TOKENIZER_FILE, Subwords
 from esim_jax.data.words.vectors import TABLE_FILE, WORDS_FILE, Vectors
 from esim_jax.data.words.vocabulary import Vocabulary
-from esim_jax.errors import EsimError, brief
+from esim_jax.errors import EsimError, UnknownSettingError, brief
 from esim_jax.paths import PathLike, is_remote, locate, reading, write_bytes, writing
 
 FORMAT_VERSION = 2
 MANIFEST, CONFIG, VOCABULARY = "manifest.json", "config.json", "vocabulary.json"
+WEIGHTS = "weights.safetensors"
+BUILTIN = "builtin:nli"
 FILES = (MANIFEST, CONFIG, VOCABULARY, TABLE_FILE, WORDS_FILE, TOKENIZER_FILE)
+
+_FOR_RUNTIMES = ("pad_token_id", "id2label")  # which other programs look for in a config
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class ModelSpec:
     labels: tuple[str, ...]
     vocabulary: Vocabulary
     threshold: float | None = None  # the output's bias has it built in
+    trained_on: Mapping[str, str] = dataclasses.field(default_factory=dict)  # digests, by split
 
     @property
     def positive(self) -> int | None:
@@ -64,45 +71,56 @@ class Manifest:
 
 
 def write_spec(
-    folder: epath.Path,
+    folder: Path,
     spec: ModelSpec,
     kind: Literal["workdir", "model"],
-    *,
-    trained_on: Mapping[str, str],
     other_files: tuple[str, ...] = (),
 ) -> None:
     vocabulary = spec.vocabulary
     write_config(folder, spec.config)
     write_bytes(folder / VOCABULARY, json.dumps(vocabulary.words).encode())
     files = {name: file_digest(folder / name) for name in (VOCABULARY, *other_files)}
-    copied = dict(vocabulary.frozen.files) if vocabulary.frozen else {}
-    copied |= {TOKENIZER_FILE: vocabulary.subwords.file} if vocabulary.subwords else {}
-    for name, source in copied.items():
-        _copy(source, folder / name)
-        files[name] = file_digest(source)
+    contents: dict[str, Any] = dict(vocabulary.frozen.contents) if vocabulary.frozen else {}
+    contents |= {TOKENIZER_FILE: vocabulary.subwords.content} if vocabulary.subwords else {}
+    files |= {name: _write_large(folder / name, content) for name, content in contents.items()}
     manifest = Manifest(
         kind=kind,
         labels=list(spec.labels),
         files=files,
-        trained_on=dict(trained_on),
+        trained_on=dict(spec.trained_on),
         threshold=spec.threshold,
     )
     write_bytes(folder / MANIFEST, _pretty(manifest))
 
 
-def write_config(folder: epath.Path, config: Config) -> None:
-    write_bytes(folder / CONFIG, _pretty(config))
+def write_config(folder: Path, config: Config, **for_runtimes: Any) -> None:
+    write_bytes(folder / CONFIG, _pretty(config, **for_runtimes))
 
 
-def upgrade(folder: epath.Path) -> None:
+def upgrade(folder: Path) -> None:
     """Before a run goes on, so that an older release refuses what it will write."""
     if (manifest := read_manifest(folder)).format_version < FORMAT_VERSION:
         upgraded = dataclasses.replace(manifest, format_version=FORMAT_VERSION)
         write_bytes(folder / MANIFEST, _pretty(upgraded))
 
 
+def model_folder(path: PathLike) -> Path:
+    """Where a model lies. One on the hub is fetched first: its data files, and nothing else."""
+    if (name := str(path)).startswith("builtin:"):
+        if name != BUILTIN:
+            raise EsimError(f"there is no {name}; the shipped model is {BUILTIN}")
+        return Path(__file__).parents[1] / "builtin" / "nli"
+    if not hub.on_hub(name):
+        return locate(path)
+    advice = "Check the name, or give a folder that esim export wrote"
+    folder = hub.fetch(name, MANIFEST, advice).parent
+    for file in {CONFIG} | (read_manifest(folder).files.keys() & {*FILES, WEIGHTS}):
+        hub.fetch(f"{name.partition('@')[0]}@{folder.name}", file, advice)
+    return folder
+
+
 def read_manifest(path: PathLike) -> Manifest:
-    folder = locate(path)
+    folder = model_folder(path)
     if not (folder / MANIFEST).exists():
         cause = f"it has no {MANIFEST}" if folder.exists() else "no such folder"
         raise EsimError(f"{path} is not a workdir or an exported model: {cause}")
@@ -119,16 +137,25 @@ def read_manifest(path: PathLike) -> Manifest:
 
 
 def read_config(path: PathLike) -> Config:
-    read_manifest(path)  # a newer format may have keys that are unknown here
-    values = _read_json(locate(path), CONFIG)
+    manifest = read_manifest(path)  # a newer format may have keys that are unknown here
+    values = _read_json(model_folder(path), CONFIG)
     try:
-        return freeze(values)
-    except (EsimError, AttributeError) as error:
+        values = {key: value for key, value in values.items() if key not in _FOR_RUNTIMES}
+        # Version 1 read class numbers as they were, whatever names a file gave them.
+        numbered = "class_names" not in values.get("data", {}) and are_numbers(manifest.labels)
+        return freeze(values, {"data.class_names": "no"} if numbered else {})
+    except UnknownSettingError as error:
+        raise EsimError(
+            f"{path} is a model of a kind that this release does not have ({brief(error)}); "
+            "use the version of esim-jax that wrote it"
+        ) from error
+    except (EsimError, AttributeError, TypeError) as error:
         raise damaged(path, CONFIG, brief(error)) from error
 
 
 def read_spec(path: PathLike) -> ModelSpec:
-    folder, manifest, config = locate(path), read_manifest(path), read_config(path)
+    folder = model_folder(path)
+    manifest, config = read_manifest(folder), read_config(folder)
     words = json.loads(checked_file(folder, manifest, VOCABULARY).read_bytes())
     frozen = None
     if TABLE_FILE in manifest.files:
@@ -137,10 +164,12 @@ def read_spec(path: PathLike) -> ModelSpec:
     if TOKENIZER_FILE in manifest.files:
         subwords = Subwords(checked_file(folder, manifest, TOKENIZER_FILE))
     vocabulary = Vocabulary(words, frozen, subwords)
-    return ModelSpec(config, tuple(manifest.labels), vocabulary, manifest.threshold)
+    return ModelSpec(
+        config, tuple(manifest.labels), vocabulary, manifest.threshold, manifest.trained_on
+    )
 
 
-def checked_file(folder: epath.Path, manifest: Manifest, name: str) -> Path:
+def checked_file(folder: Path, manifest: Manifest, name: str) -> Path:
     """A local path to one of the folder's files, which is known to be as it was written."""
 
     def check(local: Path) -> None:
@@ -163,15 +192,27 @@ def damaged(folder: PathLike, part: str, cause: str) -> EsimError:
     return EsimError(f"{folder} is damaged: {part}: {cause}; restore it from a copy")
 
 
-def _read_json(folder: epath.Path, name: str) -> Any:
+def _read_json(folder: Path, name: str) -> Any:
     try:
         return json.loads((folder / name).read_bytes())
     except (OSError, ValueError, RecursionError) as error:
         raise damaged(folder, name, brief(error)) from error
 
 
-def _pretty(value: Manifest | Config) -> bytes:
-    return (json.dumps(dataclasses.asdict(value), indent=2) + "\n").encode()
+def _pretty(value: Manifest | Config, **more: Any) -> bytes:
+    return (json.dumps(dataclasses.asdict(value) | more, indent=2) + "\n").encode()
+
+
+def _write_large(path: Path, content: bytes | mmap.mmap) -> str:
+    """Returns the SHA-256. A mapped table passes through memory a part at a time."""
+    digest = hashlib.sha256()
+    with writing(path) as stream:
+        for start in range(0, len(content), 1 << 24):
+            stream.write(part := content[start : start + (1 << 24)])
+            digest.update(part)
+            if isinstance(content, mmap.mmap):
+                content.madvise(mmap.MADV_DONTNEED)
+    return digest.hexdigest()
 
 
 def _copy(source: PathLike, target: PathLike) -> None:

@@ -5,8 +5,6 @@ import fcntl
 from collections.abc import Iterator
 from pathlib import Path
 
-from etils import epath
-
 from esim_jax.errors import EsimError, brief
 from esim_jax.paths import is_remote
 from esim_jax.storage import checkpoints, spec
@@ -18,7 +16,7 @@ _OWN = (*spec.FILES, checkpoints.FOLDER, METRICS, TENSORBOARD, LEARNING_CURVE)
 
 
 @contextlib.contextmanager
-def claim(workdir: epath.Path) -> Iterator[None]:
+def claim(workdir: Path) -> Iterator[None]:
     """Mark the folder as a workdir and, if it is local, lock it until the process ends."""
     marker = workdir / _MARKER
     try:
@@ -52,7 +50,7 @@ def claim(workdir: epath.Path) -> Iterator[None]:
                     workdir.rmdir()
 
 
-def _refuse_if_in_use(workdir: epath.Path) -> None:
+def _refuse_if_in_use(workdir: Path) -> None:
     if (workdir / spec.MANIFEST).exists():
         with contextlib.suppress(EsimError):
             if spec.read_manifest(workdir).kind == "workdir":

@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-from etils import epath
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
@@ -23,7 +22,7 @@ _SECONDS_BETWEEN_UPLOADS = 60
 class Logs:
     """On opening, records after the checkpoint's step are dropped: those steps will run again."""
 
-    def __init__(self, workdir: epath.Path, step: int) -> None:
+    def __init__(self, workdir: Path, step: int) -> None:
         self._remote, self._uploaded_at = is_remote(workdir), 0.0
         self.records = [record for record in read_metrics(workdir) if record["step"] <= step]
         opening = _event(wall_time=time.time(), file_version="brain.Event:2")
@@ -53,7 +52,7 @@ class Logs:
         self._uploaded_at = time.monotonic()
 
 
-def read_metrics(workdir: epath.Path) -> list[dict[str, Any]]:
+def read_metrics(workdir: Path) -> list[dict[str, Any]]:
     records, path = [], workdir / METRICS
     for line in path.read_bytes().splitlines() if path.exists() else []:
         with contextlib.suppress(ValueError):  # the run was killed while writing it

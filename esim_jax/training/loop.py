@@ -4,10 +4,10 @@ import dataclasses
 import logging
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import jax
 import numpy as np
-from etils import epath
 from flax import serialization
 
 from esim_jax.data.batches.batcher import Batcher
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def train_to_the_end(
-    trainer: Trainer, dev: dict[str, Batcher], workdir: epath.Path, checkpoints: Checkpoints
+    trainer: Trainer, dev: dict[str, Batcher], workdir: Path, checkpoints: Checkpoints
 ) -> None:
     config, schedule = trainer.config, trainer.schedule
     logs = Logs(workdir, schedule.step)
@@ -95,7 +95,7 @@ def _save(trainer: Trainer, logs: Logs, checkpoints: Checkpoints) -> None:
     checkpoints.save(serialization.to_state_dict(state), dataclasses.asdict(trainer.schedule))
 
 
-def _draw(trainer: Trainer, logs: Logs, workdir: epath.Path) -> None:
+def _draw(trainer: Trainer, logs: Logs, workdir: Path) -> None:
     from esim_jax.inference.plots import draw_learning_curve  # Matplotlib is slow to import
 
     if is_primary() and (chosen := chosen_record(logs.records, trainer.schedule.best_step)):

@@ -6,9 +6,10 @@ import logging
 import jax
 import numpy as np
 
-from esim_jax.config import Config
+from esim_jax.config import Config, freeze
 from esim_jax.data.words.pretrained import is_model, load_model_table
 from esim_jax.data.words.subwords import Subwords
+from esim_jax.data.words.tokens import needs_scripts
 from esim_jax.data.words.vector_files import load_vectors
 from esim_jax.data.words.vectors import Vectors
 from esim_jax.data.words.vocabulary import Vocabulary, frequent_words, initial_table, log_coverage
@@ -34,6 +35,10 @@ def prepare(config: Config, parent: Parent | None = None) -> tuple[Data, ModelSp
             raise EsimError("a parse's words are its tokens; give vectors.path a file of vectors")
         vectors, subwords = load_model_table(config.vectors)
     data = load_data(config, subwords)  # bad pairs fail before a long download
+    plain = config.data.tokenizer == "default" and not parent and not subwords
+    if plain and needs_scripts(data.corpora["train"].words):
+        log.info("the text has a script that needs data.tokenizer=scripts; using that")
+        data = load_data(config := freeze(config, {"data.tokenizer": "scripts"}))
     if config.vectors.path and not vectors and not subwords:
         vectors = load_vectors(config.vectors)
     return data, *_new_model(config, data, vectors, subwords, parent)

@@ -10,8 +10,9 @@ import numpy as np
 
 from esim_jax.config import Config
 from esim_jax.data.batches.batcher import Batcher
-from esim_jax.data.corpus import Corpus, load_corpus
+from esim_jax.data.corpus import Corpus
 from esim_jax.data.datasets.splits import Splits
+from esim_jax.data.datasets.tokenised import load_corpus
 from esim_jax.data.labels import (
     NON_MATCH,
     UNLABELLED,
@@ -21,7 +22,6 @@ from esim_jax.data.labels import (
     require_positive,
 )
 from esim_jax.data.words.subwords import Subwords
-from esim_jax.data.words.tokens import MAX_TOKENS
 from esim_jax.data.words.vocabulary import (
     warn_if_unknown,
 )
@@ -51,24 +51,34 @@ class Data:
         return batchers
 
 
-def load_data(config: Config, subwords: Subwords | None = None) -> Data:
+def load_data(
+    config: Config, subwords: Subwords | None = None, labels: tuple[str, ...] = ()
+) -> Data:
+    """`labels` are those of the run, if it has begun."""
     splits = Splits(config.data, config.seed)
     corpora = {s: load_corpus(splits, s, config, subwords) for s in ("train", *splits.dev_names)}
-    labels = _choose_labels(config, splits, corpora)
+    labels = labels or _choose_labels(config, splits, corpora)
     for split, corpus in corpora.items():
-        kept = _labelled(splits.name(split), corpus, labels)
+        kept = labelled(splits.name(split), corpus, labels)
         log.info(
             "%s: %d pairs; %d without a label left out", split, len(kept), len(corpus) - len(kept)
         )
         if cut := kept.truncated.sum():
             log.warning(
-                "%s: %d pairs have a sentence truncated to %d tokens", split, cut, MAX_TOKENS
+                "%s: %d pairs have a sentence truncated to %d tokens",
+                split,
+                cut,
+                config.data.max_tokens,
             )
+        nothing = kept.words.index("") if "" in kept.words else -1
+        if blank := (kept.tokens[kept.starts] == nothing).any(axis=1).sum():
+            log.warning("%s: %d pairs have an empty sentence", split, blank)
         corpora[split] = kept
     if config.data.train:
         others = {split: corpora[split] for split in splits.dev_names}
         with contextlib.suppress(EsimError):  # a test file need not be readable until it is scored
-            others |= {"test": load_corpus(splits, "test", config, subwords)}
+            if config.data.test:
+                others["test"] = load_corpus(splits, "test", config, subwords)
         _log_shared_sentences(corpora["train"], others)
     return Data(labels, corpora)
 
@@ -109,7 +119,7 @@ def _log_shared_sentences(train: Corpus, others: dict[str, Corpus]) -> None:
             )
 
 
-def _labelled(name: str, corpus: Corpus, labels: tuple[str, ...]) -> Corpus:
+def labelled(name: str, corpus: Corpus, labels: tuple[str, ...]) -> Corpus:
     """The pairs that have a label, or a teacher's probabilities."""
     if corpus.teacher and corpus.label_names == [UNLABELLED]:
         indices = [-1]

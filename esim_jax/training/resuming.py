@@ -3,9 +3,8 @@
 import dataclasses
 import logging
 import re
-from pathlib import PurePath
-
-from etils import epath
+from collections.abc import Mapping
+from pathlib import Path, PurePath
 
 from esim_jax.config import Config, flatten, freeze
 from esim_jax.data.datasets.catalogue import DOWNLOADS
@@ -23,10 +22,10 @@ _FREE = {
     "train.epochs", "train.max_steps", "train.checkpoint_every", "train.log_every",
     "train.profile_steps", "vectors.path",
 }  # fmt: skip
-_CHECKED_DATA_KEYS = {"data.tokenizer", "data.min_count", "data.positive_label"}
+_CHECKED_DATA_KEYS = {"data.tokenizer", "data.min_count", "data.max_tokens", "data.positive_label"}
 
 
-def check_settings(workdir: epath.Path, saved: Config, config: Config) -> None:
+def check_settings(workdir: Path, saved: Config, config: Config) -> None:
     before, now = flatten(saved), flatten(config)
     free = _FREE | {key for key in now if key.startswith("data.")} - _CHECKED_DATA_KEYS
     if saved.vectors.path:  # the file's width took its place
@@ -42,14 +41,14 @@ def check_settings(workdir: epath.Path, saved: Config, config: Config) -> None:
         raise _refusal(workdir, "; ".join(changes))
 
 
-def check_limits(workdir: epath.Path, config: Config, schedule: Schedule) -> None:
+def check_limits(workdir: Path, config: Config, schedule: Schedule) -> None:
     if config.train.epochs < schedule.epochs:
         raise _refusal(workdir, f"it has run {schedule.epochs} epochs, more than train.epochs")
     if 0 < config.train.max_steps < schedule.step:
         raise _refusal(workdir, f"it has run {schedule.step} steps, more than train.max_steps")
 
 
-def with_vectors_of(workdir: epath.Path, saved: Config, config: Config, digest: str) -> Config:
+def with_vectors_of(workdir: Path, saved: Config, config: Config, digest: str) -> Config:
     """The workdir has what it needs of the vectors, so their source may be gone."""
     before, now = saved.vectors.path, config.vectors.path
     if saved.train.init_from and not before and pretrained.is_model(now):
@@ -69,7 +68,7 @@ def with_vectors_of(workdir: epath.Path, saved: Config, config: Config, digest: 
     return freeze(config, {"vectors.path": now})
 
 
-def check_data(workdir: epath.Path, saved: dict[str, str], digests: dict[str, str]) -> None:
+def check_data(workdir: Path, saved: Mapping[str, str], digests: dict[str, str]) -> None:
     for split, digest in digests.items():
         if saved.get(split) != digest:
             raise _refusal(workdir, f"the {split} data has changed")
@@ -92,7 +91,7 @@ def with_network_of(config: Config, parent: Config) -> Config:
     return inherited
 
 
-def _refusal(workdir: epath.Path, difference: str) -> EsimError:
+def _refusal(workdir: Path, difference: str) -> EsimError:
     return EsimError(
         f"cannot continue {workdir}: {difference}. Undo that, or choose another --workdir"
     )

@@ -3,12 +3,12 @@
 import contextlib
 import dataclasses
 import logging
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 import optax
-from etils import epath
 from flax import serialization
 from jax.experimental import multihost_utils
 from ml_collections import ConfigDict
@@ -22,12 +22,12 @@ from esim_jax.data.words import pretrained
 from esim_jax.errors import EsimError
 from esim_jax.hub import on_hub
 from esim_jax.paths import PathLike, locate, reading
-from esim_jax.runtime import prepare_process
+from esim_jax.runtime import prepare_process, root_logger_left_alone
 from esim_jax.storage.checkpoints import Checkpoints
 from esim_jax.storage.saved import read_model
 from esim_jax.storage.spec import (
+    BUILTIN,
     ModelSpec,
-    read_manifest,
     read_spec,
     upgrade,
     write_config,
@@ -46,11 +46,13 @@ from esim_jax.training.trainer import Trainer
 log = logging.getLogger(__name__)
 
 _PATHS = ("data.archive", "data.train", "data.dev", "data.test", "vectors.path", "train.init_from")
-_NAMES = ("", "-", pretrained.BY_LANGUAGE, *DOWNLOADS)
+_NAMES = ("", "-", BUILTIN, pretrained.BY_LANGUAGE, *DOWNLOADS)
 
 
-def train(config: ConfigDict, workdir: PathLike) -> None:
+def train(config: ConfigDict | PathLike, workdir: PathLike) -> None:
     """Train in `workdir`, or go on with the run that is there. `load(workdir)` gives the result.
+
+    `config` may also be a config's name or file.
 
     Progress goes to the `esim_jax` logger at INFO. This sets up the process as the command line
     does: JAX's compilation cache, the CPU's allocator, and `jax.distributed` in a cluster.
@@ -62,6 +64,7 @@ def train(config: ConfigDict, workdir: PathLike) -> None:
     run(freeze(config), workdir)
 
 
+@root_logger_left_alone()
 def run(config: Config, workdir: PathLike, optimizer: Any = None) -> None:
     """`optimizer` is an Optax transformation at a rate of 1. By default it is clipped Adam."""
     config, folder = _with_absolute_paths(config), locate(workdir)
@@ -88,7 +91,7 @@ def run(config: Config, workdir: PathLike, optimizer: Any = None) -> None:
         train_to_the_end(trainer, batchers, folder, checkpoints)
 
 
-def _start(config: Config, workdir: epath.Path, optimizer: Any) -> tuple[ModelSpec, Data, State]:
+def _start(config: Config, workdir: Path, optimizer: Any) -> tuple[ModelSpec, Data, State]:
     path = config.vectors.path
     if path and path not in DOWNLOADS and not pretrained.is_model(path):
         with reading(path):
@@ -103,22 +106,24 @@ def _start(config: Config, workdir: epath.Path, optimizer: Any) -> tuple[ModelSp
     trained_on = data.digests() | {"vectors": resuming.vectors_digest(config)}
     _agree(trained_on, *_shared_settings(config))
     if devices.is_primary():
-        write_spec(workdir, spec, "workdir", trained_on=trained_on)
+        write_spec(workdir, dataclasses.replace(spec, trained_on=trained_on), "workdir")
     return spec, data, State(params, optimizer.init(params))
 
 
 def _resume(
-    config: Config, workdir: epath.Path, checkpoints: Checkpoints, optimizer: Any
+    config: Config, workdir: Path, checkpoints: Checkpoints, optimizer: Any
 ) -> tuple[ModelSpec, Data, State, Schedule]:
-    trained_on = read_manifest(workdir).trained_on
     spec = read_spec(workdir)
-    saved = spec.config
+    saved, trained_on = spec.config, spec.trained_on
     if saved.train.init_from and config.train.init_from:
         config = resuming.with_network_of(config, saved)
+    if (saved.data.tokenizer, config.data.tokenizer) == ("scripts", "default"):  # as it began
+        config = freeze(config, {"data.tokenizer": "scripts"})
+    config = freeze(config, {"data.class_names": saved.data.class_names})
     resuming.check_settings(workdir, saved, config)
     config = resuming.with_vectors_of(workdir, saved, config, trained_on["vectors"])
     config = dataclasses.replace(config, model=saved.model)
-    data = load_data(config, spec.vocabulary.subwords)
+    data = load_data(config, spec.vocabulary.subwords, spec.labels)
     resuming.check_data(workdir, trained_on, data.digests())
     trees, progress = checkpoints.newest(*State._fields)
     schedule = Schedule(**progress)
@@ -135,9 +140,12 @@ def _resume(
 
 def _with_absolute_paths(config: Config) -> Config:
     """So that the saved config finds its data from any folder."""
+
+    def absolute(path: str) -> str:
+        return path if path in _NAMES or on_hub(path) else str(locate(path))
+
     values = flatten(config)
-    paths = [key for key in _PATHS if values[key] not in _NAMES and not on_hub(values[key])]
-    return freeze(config, {key: str(locate(values[key])) for key in paths})
+    return freeze(config, {k: "\n".join(map(absolute, values[k].split("\n"))) for k in _PATHS})
 
 
 def _shared_settings(config: Config) -> list[Any]:

@@ -18,7 +18,7 @@ from esim_jax.data.words.vocabulary import END, PADDING, RESERVED, START, Vocabu
 
 # A pair's bucket is the first of these that its longer sentence fits in, and is the length of its
 # batch's rows. Each costs a compilation; 24 holds nine in ten of SNLI's pairs.
-BUCKETS = np.array([24, 64, 160, 512])
+BUCKETS = np.array([24, 64, 160, 512, 1024, 2048])
 
 # A training batch's usual grid has this much room for its bucket's mean number of tokens, since
 # packing leaves gaps. Nearly every other batch fits one that is 1/32 larger.
@@ -90,20 +90,32 @@ class Batcher:
         return self._batch(shards, steps, rows)._replace(places=places), pairs[places]
 
     def scoring_batches(self, devices: int) -> Iterator[tuple[Batch, np.ndarray]]:
-        """Every pair once. A bucket has three shapes: for one pair, for a handful, and for many."""
+        """Every pair once. Any input gets the same few shapes."""
         for bucket in np.unique(self._buckets):
             steps, queue = int(BUCKETS[bucket]), np.flatnonzero(self._buckets == bucket)
-            handful = self._tokens[queue].sum() <= _SCORING_SLOTS // 4  # two small batches at most
-            rows = max(2, _SCORING_SLOTS // (8 if handful else 1) // steps)
-            # A row of 24 has room for 1.5 short pairs. Longer rows hold two of their own at most.
-            rows, size = (2, 1) if len(queue) == 1 else (rows, int(rows * min(steps / 16, 2)))
+            one, handful, many = _scoring_shapes(steps)
+            is_handful = self._tokens[queue].sum() <= _SCORING_SLOTS // 4  # two batches at most
+            rows, size = shape = one if len(queue) == 1 else handful if is_handful else many
             while len(queue):
                 shards = []
                 for _ in range(devices):
                     shards.append(self._fill(queue[:size], steps, rows, size))
                     queue = queue[np.count_nonzero(shards[-1].pairs >= 0) :]
-                batch = self._batch(shards, steps, rows, few_words=size > 1 and not handful)
+                batch = self._batch(shards, steps, rows, few_words=shape is many)
                 yield batch, np.stack([shard.pairs for shard in shards])
+
+    def every_scoring_shape(self, devices: int, most_tokens: int) -> Iterator[Batch]:
+        """An empty batch of each shape."""
+        for steps in BUCKETS[
+            : np.searchsorted(BUCKETS, most_tokens + 2 * self._markers) + 1
+        ].tolist():
+            shapes = _scoring_shapes(steps)
+            for (rows, size), few_words in (
+                *((shape, False) for shape in shapes),
+                (shapes[-1], True),
+            ):
+                shards = [self._shard(np.full(size, -1), steps)] * devices
+                yield self._batch(shards, steps, rows, few_words)
 
     def _fill(self, candidates: np.ndarray, steps: int, rows: int, size: int) -> Shard:
         """As many of the first candidates as fit."""
@@ -159,3 +171,10 @@ class Batcher:
     def _index(self, pairs: np.ndarray, steps: int) -> np.ndarray:
         first = self.corpus.starts[pairs].mT[..., None] - self._markers
         return np.clip(first + np.arange(steps), 0, len(self.corpus.tokens) - 1)
+
+
+def _scoring_shapes(steps: int) -> list[tuple[int, int]]:
+    """The rows and the pairs of a batch for one pair, for a handful, and for many."""
+    pairs_a_row = min(steps / 16, 2)  # 1.5 short pairs; in longer rows no more than two ever fit
+    grids = (max(2, slots // steps) for slots in (_SCORING_SLOTS // 8, _SCORING_SLOTS))
+    return [(2, 1), *((rows, int(rows * pairs_a_row)) for rows in grids)]

@@ -29,7 +29,7 @@ def place(lengths: Int[np.ndarray, "sentences"], steps: int) -> Placement:
                 row[sentence], offset[sentence], used = rows, used, used + length
             rows += 1
         waiting = {length: sentences for length, sentences in waiting.items() if sentences}
-    return Placement(rows, np.array(row), np.array(offset))
+    return Placement(rows, np.array(row, int), np.array(offset, int))
 
 
 def _fullest_row(waiting: dict[int, list[int]], steps: int) -> list[int]:

@@ -16,8 +16,8 @@ log = logging.getLogger(__name__)
 _SHARE, _MOST = 0.1, 10_000
 
 
-def held_out(name: str, pairs: Iterable[Pair], by: str, seed: int) -> Bool[np.ndarray, "pairs"]:
-    """Whole groups of pairs, in a seeded order: those that share a premise, or any sentence."""
+def sentence_keys(pairs: Iterable[Pair], by: str, seed: int) -> np.ndarray:
+    """For each pair, its sentences' places in a seeded order, and whether it has a label."""
 
     def key(sentence: str) -> bytes:
         words = " ".join(normalize(sentence).split())
@@ -27,7 +27,11 @@ def held_out(name: str, pairs: Iterable[Pair], by: str, seed: int) -> Bool[np.nd
     rows = bytearray()
     for pair in pairs:
         rows += key(pair.premise) + key(pair.hypothesis) + bytes([bool(pair.label)])
-    table = np.frombuffer(rows, [("keys", ">u8", 2), ("labelled", "?")])
+    return np.frombuffer(rows, [("keys", ">u8", 2), ("labelled", "?")])
+
+
+def held_out(name: str, table: np.ndarray, by: str, seed: int) -> Bool[np.ndarray, "pairs"]:
+    """Whole groups of pairs: those that share a premise, or those that any sentence links."""
     labelled, sentences = table["labelled"], np.unique(table["keys"], return_inverse=True)[1]
     sentences, wanted = sentences.reshape(-1, 2), min(labelled.sum() * _SHARE, _MOST)
     groups = sentences[:, 0]

@@ -1,12 +1,12 @@
-"""From a path to bytes and lines: standard input, compression, archives and encodings."""
+"""From a name to bytes: patterns, standard input, compression and archives."""
 
 import contextlib
 import errno
 import io
-import json
 import re
 import shutil
 import sys
+import tarfile
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -16,40 +16,61 @@ from typing import IO, Any
 from xopen import xopen
 
 from esim_jax.errors import EsimError, brief
-from esim_jax.paths import reading
+from esim_jax.paths import locate, matching, reading
 
 STDIN = "-"
-MAX_LINE_BYTES = 1 << 20
+PART_OPTION = "data.part (--part)"
+ZIP = b"PK\x03\x04", b"PK\x05\x06"
 
-Line = tuple[int, str]
-
-_HEAD_BYTES = 4096
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
+_HEAD_BYTES = 1 << 16
+_MOST_ARCHIVES = 3  # one inside another
+_CLUTTER = (".", "readme", "license", "licence", "icon\r")
 
 
 class _Nameless(io.BufferedReader):
     name = ""  # or xopen would trust an extension over the content
 
 
+def expand(names: str) -> list[str]:
+    """The files that some names or patterns, one a line, stand for. `part-2` precedes `part-10`."""
+
+    def in_order(path: str) -> list[Any]:
+        return [int(x) if i % 2 else x for i, x in enumerate(re.split("([0-9]+)", path))]
+
+    files = []
+    for name in names.split("\n"):
+        is_pattern = re.search(r"[*?[]", name) and not locate(name).exists()
+        if not (found := sorted(matching(name), key=in_order) if is_pattern else [name]):
+            raise EsimError(f"{name}: no file matches this pattern; check it")
+        files += found
+    return list(dict.fromkeys(files))
+
+
 def display_name(path: str) -> str:
-    return "standard input" if path == STDIN else path
+    return "standard input" if path == STDIN else path.replace("\n", ", ")
 
 
 @contextlib.contextmanager
-def unpacked(path: str) -> Iterator[tuple[bytes, IO[bytes]]]:
-    """A file's first bytes and its whole content, out of any compression or zip."""
+def unpacked(path: str, part: str = "") -> Iterator[tuple[bytes, IO[bytes]]]:
+    """A file's first bytes and its whole content, out of any compression, zip or tar.
+
+    From a pipe, the first bytes are those that have arrived.
+    """
     name = display_name(path)
     with contextlib.ExitStack() as stack:
-        raw: Any = sys.stdin.buffer if path == STDIN else stack.enter_context(reading(path))
+        stream: Any = _standard_input() if path == STDIN else stack.enter_context(reading(path))
         try:
-            stream: Any = xopen(wrapped := _Nameless(raw), "rb", threads=0)
-            if stream.peek(4).startswith((b"PK\x03\x04", b"PK\x05\x06")):
-                source = wrapped if raw.seekable() else stack.enter_context(spooled(stream))
-                archive = stack.enter_context(zipfile.ZipFile(source))
-                stream = stack.enter_context(_only_member(name, archive))
-            stream = io.BufferedReader(stream, 1 << 16)
-            yield stream.peek(_HEAD_BYTES)[:_HEAD_BYTES], stream
+            for _ in range(_MOST_ARCHIVES + 1):
+                stream = wrapped = stack.enter_context(_Nameless(stream, _HEAD_BYTES))
+                if (plain := xopen(wrapped, "rb", threads=0)) is not wrapped:
+                    stream = stack.enter_context(_Nameless(plain, _HEAD_BYTES))  # type: ignore[arg-type]
+                head = stream.peek()
+                if not head.startswith(ZIP) and head[257:263] not in (b"ustar\0", b"ustar "):
+                    break
+                archive = stack.enter_context(rewound(stream, copy=stream is not wrapped))
+                if (stream := _member(name, archive, head, part) or archive) is archive:
+                    break
+            yield head, stream
         except EsimError:
             raise
         except Exception as error:  # each decompressor has errors of its own
@@ -61,83 +82,49 @@ def unpacked(path: str) -> Iterator[tuple[bytes, IO[bytes]]]:
 
 
 @contextlib.contextmanager
-def spooled(stream: IO[bytes]) -> Iterator[IO[bytes]]:
-    """A copy on disk, for formats that are read from their end."""
-    with tempfile.TemporaryFile() as copy:
-        shutil.copyfileobj(stream, copy)
-        copy.seek(0)
-        yield copy
+def rewound(stream: IO[bytes], *, copy: bool) -> Iterator[IO[bytes]]:
+    """For formats that are read from their end: the stream itself, or a copy on disk."""
+    if stream.seekable() and not copy:
+        yield stream
+        return
+    with tempfile.TemporaryFile() as spool:
+        shutil.copyfileobj(stream, spool)
+        spool.seek(0)
+        yield spool
 
 
-def _only_member(name: str, archive: zipfile.ZipFile) -> IO[bytes]:
-    if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
-        raise EsimError(f"{name} is a spreadsheet's own format; save it as CSV (UTF-8)")
-    clutter = (".", "readme", "license", "licence", "icon\r")
-    members = [
-        member
-        for member in archive.namelist()
-        if not member.endswith("/") and not PurePosixPath(member).name.lower().startswith(clutter)
-    ]
-    if len(members) != 1:
+def choose_part(name: str, kind: str, parts: list[str], wanted: str) -> str:
+    """The one of a file's members, sheets or lists to read."""
+    named = [part for part in parts if wanted in (part, PurePosixPath(part).name)]
+    if len(found := named or parts) != 1:
         raise EsimError(
-            f"{name} holds {len(members)} data files ({', '.join(members[:6])}); unpack the one to "
-            "read, or give an official SNLI or MultiNLI zip as data.archive"
+            f"{name} holds {len(parts)} {kind} ({', '.join(parts[:8])}); name one as {PART_OPTION}"
+            + ", or give an official SNLI or MultiNLI zip as data.archive" * ("nli_1" in str(parts))
         )
+    return found[0]
+
+
+def _standard_input() -> Any:
+    """Unbuffered, so that a read returns what has arrived."""
     try:
-        return archive.open(members[0])
+        return io.FileIO(sys.stdin.fileno(), closefd=False)
+    except io.UnsupportedOperation:  # a program has put a stream of its own there
+        return sys.stdin.buffer
+
+
+def _member(name: str, stream: IO[bytes], head: bytes, part: str) -> IO[bytes] | None:
+    """An archive's one data file. A spreadsheet is a zip too, and has none."""
+    if head.startswith(ZIP):
+        archive = zipfile.ZipFile(stream)
+        members, opener = [m for m in archive.namelist() if not m.endswith("/")], archive.open
+    else:
+        tar = tarfile.TarFile(fileobj=stream)
+        members, opener = [m.name for m in tar if m.isfile()], tar.extractfile  # type: ignore[assignment]
+    if {"[Content_Types].xml", "mimetype"} & set(members):
+        stream.seek(0)
+        return None
+    members = [m for m in members if not PurePosixPath(m).name.lower().startswith(_CLUTTER)]
+    try:
+        return opener(choose_part(name, "data files", members, part))
     except RuntimeError as error:  # a password, or a compression that Python lacks
         raise EsimError(f"cannot open {name} ({brief(error)}); unpack it first") from error
-
-
-class Text:
-    """Decoded content, with every kind of line end read as a newline."""
-
-    def __init__(self, name: str, head: bytes, stream: IO[bytes], encoding: str) -> None:
-        detected = json.detect_encoding(head)  # only a byte order mark outweighs the option
-        marked = detected in ("utf-8-sig", "utf-16", "utf-32")
-        self.name, self.encoding = name, detected if marked else encoding or "utf-8"
-        try:
-            self._stream = io.TextIOWrapper(stream, self.encoding, errors="surrogateescape")  # type: ignore[type-var]
-            self.head = head.decode(self.encoding, errors="ignore")
-        except LookupError:
-            raise EsimError(f"unknown encoding {encoding!r}; try gbk or cp1252") from None
-        if "\0" in self.head or len(_CONTROL.findall(self.head)) > 8 + len(self.head) // 50:
-            raise EsimError(
-                f"{name} is not a text file; give CSV, TSV, JSON or Parquet, or, if it is UTF-16 "
-                "without a byte order mark, set data.encoding (--encoding) to utf-16-le"
-            )
-        self._line = 1
-
-    def lines(self) -> Iterator[Line]:
-        """Numbered lines, each with its newline."""
-        while line := self._next(self._stream.readline, MAX_LINE_BYTES + 1):
-            number = self._line - line.endswith("\n")
-            if len(line) > MAX_LINE_BYTES // 4 and len(line.encode()) > MAX_LINE_BYTES:
-                raise self.too_long(number)
-            yield number, line
-
-    def read(self) -> str:
-        """The next block, or nothing at the end."""
-        return self._next(self._stream.read, 1 << 16)
-
-    def too_long(self, line: int) -> EsimError:
-        return EsimError(
-            f"{self.name}, line {line}: a row is longer than the limit of {MAX_LINE_BYTES:,} "
-            "bytes; give one pair a row"
-        )
-
-    def _next(self, read: Any, size: int) -> str:
-        try:
-            text: str = read(size)
-        except UnicodeError:
-            raise self._undecodable(self._line) from None
-        if not text.isascii() and (bad := _UNDECODED.search(text)):
-            raise self._undecodable(self._line + text.count("\n", 0, bad.start()))
-        self._line += text.count("\n")
-        return text
-
-    def _undecodable(self, line: int) -> EsimError:
-        return EsimError(
-            f"{self.name}, line {line}: not {self.encoding} text; set data.encoding (--encoding), "
-            "for example to gbk or cp1252"
-        )

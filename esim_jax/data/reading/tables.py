@@ -1,161 +1,117 @@
-"""Recognising a file's layout from its content, and reading it as named fields, in one pass."""
+"""Recognising a file's format from its content, and reading it as named fields, in one pass."""
 
 import itertools
-import logging
 import re
-from collections import Counter
 from collections.abc import Iterator
-from typing import IO, NamedTuple
+from dataclasses import dataclass, field
+from typing import IO, Any
 
 from esim_jax.config import FileConfig
-from esim_jax.data.reading import columns, records
-from esim_jax.data.reading.columns import COLUMNS_OPTION, Roles
-from esim_jax.data.reading.delimited import QUOTING_OPTION, SEPARATORS, Row, split_rows, trial_rows
-from esim_jax.data.reading.files import Line, Text
-from esim_jax.data.reading.records import Record
+from esim_jax.data.reading import binary, json_files
+from esim_jax.data.reading.delimited import SEPARATORS, find_separator, split_rows
+from esim_jax.data.reading.files import ZIP
+from esim_jax.data.reading.headers import MAX_COLUMNS, column_names, header_row, named_rows
+from esim_jax.data.reading.json_files import Record
+from esim_jax.data.reading.roles import Roles, find_roles, parse_choice
+from esim_jax.data.reading.text import Text
 from esim_jax.errors import EsimError
 
-log = logging.getLogger(__name__)
-
 _SAMPLE_ROWS = 200
-_MOST_TITLE_ROWS = 20
-_SEPARATOR_OPTION = "data.separator (--separator)"
+_NOT_READ = {
+    rb"version https://git-lfs": "a pointer of Git LFS; get the file itself with git lfs pull",
+    rb"(?i)\W{0,4}<(!doctype html|html)": "a web page; download the raw file",
+    rb"\W{0,4}(<\?xml|<\w+[^<>\n,\t]*>\s*<)": "XML; convert it to CSV, as with pandas.read_xml",
+    rb"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password; save it as .xlsx or CSV",
+    rb"\x80[\x02-\x05]": "a pickle, which could run code; save its pairs as CSV or Parquet",
+    rb"SQLite format 3": "an SQLite database; export the table as CSV",
+    rb"%PDF-|\{\\rtf": "a document; give its pairs as CSV",
+    rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive; unpack it first",
+}
 
 
-class Table(NamedTuple):
+@dataclass
+class Table:
+    """Numbered rows: objects, or lists of cells among which may be a header."""
+
+    name: str
     layout: str
-    roles: Roles
-    records: Iterator[Record]
+    rows: Iterator[Record]
+    unit: str = "row"  # what the numbers count
+    sample_size: int = _SAMPLE_ROWS
+    ragged: bool = False  # whether cells beyond the header's cannot come of a stray separator
+    has_totals: bool = True  # whether a row may be a spreadsheet's totals
+    class_names: binary.ClassNames = field(default_factory=dict)
 
 
-def read_table(
-    name: str, head: bytes, stream: IO[bytes], options: FileConfig, labelled: bool
-) -> Table:
-    choice = columns.parse_choice(options.columns)
-    if head.startswith(b"PAR1"):
-        layout, rows = "Parquet", records.parquet(name, stream)
-    else:
-        text = Text(name, head, stream, options.encoding)
-        if re.match(r'\s*\{\s*["}]', text.head):
-            layout, rows = "JSON Lines", records.json_lines(text)
-        elif re.match(r"\s*\[\s*[][{]", text.head):
-            layout, rows = "a JSON array", records.json_array(text)
-        else:
-            return _delimited_table(text, options, choice, labelled)
-    sample = list(itertools.islice(rows, _SAMPLE_ROWS))
-    if not sample:
-        raise _empty(name)
-    keys = list(dict.fromkeys(key for _, record in sample for key in record))
-    roles = columns.roles_by_name(name, keys, choice, labelled)
-    return Table(layout, roles, itertools.chain(sample, rows))
-
-
-def _delimited_table(text: Text, options: FileConfig, choice: Roles, labelled: bool) -> Table:
-    name, lines = text.name, text.lines()
-    first_lines = list(itertools.islice(lines, _SAMPLE_ROWS))
-    separator = _separator(name, first_lines, options, choice)
-    rows = split_rows(name, itertools.chain(first_lines, lines), separator, options.quoting)
-    sample = list(itertools.islice(rows, _SAMPLE_ROWS))
-    if not sample:
-        raise _empty(name)
-    cells = [row for _, row in sample]
-    at = _header_row(name, cells, options.header, choice)
-    if at is None:
-        header, layout = None, "no header"
-        names = [f"column_{i + 1}" for i in range(len(cells[0]))]
-        roles = columns.roles_by_content(name, names, cells, choice, labelled)
-    else:
-        header, layout = cells[at], f"header on line {sample[at][0]}"
-        names, sample = _column_names(header), sample[at + 1 :]
-        roles = columns.roles_by_name(name, names, choice, labelled)
-        if not sample:
-            raise _empty(name)
+def open_table(name: str, head: bytes, stream: IO[bytes], options: FileConfig, live: bool) -> Table:
+    """If the stream is `live`, its layout is judged on the rows that have arrived."""
+    for pattern, advice in _NOT_READ.items():
+        if re.match(pattern, head):
+            raise EsimError(f"{name} is {advice}")
+    if head.startswith((b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")):
+        layout, classes = "Parquet" if head.startswith(b"PAR1") else "Arrow", binary.ClassNames()
+        rows = enumerate(binary.arrow_rows(name, head, stream, classes), 1)
+        return Table(name, layout, rows, class_names=classes)
+    if head.startswith(ZIP):
+        return Table(name, "a workbook", binary.sheet_rows(name, stream, options.part), ragged=True)
+    text = Text(name, head, stream, options.encoding)
+    size = min(max(text.first_lines, 1), _SAMPLE_ROWS) if live else _SAMPLE_ROWS
+    if re.match(r'\s*\{\s*["}]', text.head):
+        layout, objects = json_files.json_objects(text, options.part)
+        return Table(name, layout, objects, "line" if layout == "JSON Lines" else "row", size)
+    if re.match(r"\s*\[\s*[][{]", text.head):
+        return Table(name, "a JSON array", json_files.json_array(text), "line")
+    if re.match(r'\s*\[\s*"[^\n]*\]\s*\n', text.head):
+        return Table(name, "JSON Lines", json_files.json_lines(name, text.lines()), "line", size)
+    lines = text.lines()
+    first = list(itertools.islice(itertools.dropwhile(lambda x: x[1].isspace(), lines), size))
+    if not first:
+        raise empty(name)
+    separator = find_separator(name, first, options, parse_choice(options.columns))
+    cells = split_rows(name, itertools.chain(first, lines), separator, options.quoting)
     spelled = next((word for word, mark in SEPARATORS.items() if mark == separator), separator)
     quoting = "csv" if options.quoting == "auto" and separator != "\t" else options.quoting
-    layout = f"{spelled}-separated, {layout}, quoting {quoting}"
-    return Table(layout, roles, _named(name, itertools.chain(sample, rows), names, header, roles))
+    ragged = bool(options.columns) and separator == "\t"
+    return Table(name, f"{spelled}-separated, quoting {quoting}", cells, "line", size, ragged)
 
 
-def _separator(name: str, lines: list[Line], options: FileConfig, choice: Roles) -> str:
-    if options.separator:
-        separator = (SEPARATORS | {"\\t": "\t"}).get(options.separator, options.separator)
-        if len(separator) != 1 or separator in '"\r\n ':
-            raise EsimError(f"{_SEPARATOR_OPTION} must be one of {', '.join(SEPARATORS)}")
-        return separator
-    if not any(line.strip() for _, line in lines):
-        raise _empty(name)
-    regular = {}
-    for word, separator in SEPARATORS.items():
-        rows = trial_rows(lines, separator, options.quoting)
-        if any(len(r) > 1 and columns.is_header(r, choice) for r in rows[:_MOST_TITLE_ROWS]):
-            return separator
-        if widths := Counter(len(row) for row in rows if len(row) > 1):
-            regular[word] = widths.most_common(1)[0][1] / len(rows)
-    if regular.get("tab", 0) >= 0.5:
-        return "\t"
-    best = [word for word, share in regular.items() if share == max(regular.values()) >= 0.5]
-    if len(best) != 1:
-        cause = f"both {' and '.join(best)} could separate" if best else "nothing separates"
-        raise EsimError(
-            f"{name}, line {lines[0][0]}: {cause} the columns; give two sentences a row, and set "
-            f"{_SEPARATOR_OPTION} if it is not plain"
-        )
-    return SEPARATORS[best[0]]
+def read_fields(
+    table: Table, options: FileConfig, **needs: bool
+) -> tuple[str, Roles, Iterator[Record]]:
+    """The layout in words, the columns' roles, and every row as an object."""
+    name, choice, rows = table.name, parse_choice(options.columns), _alike(table)
+    if not (sample := list(itertools.islice(rows, table.sample_size))):
+        raise empty(name)
+    if isinstance(sample[0][1], dict):
+        roles = find_roles(name, [record for _, record in sample], choice, **needs)
+        return table.layout, roles, itertools.chain(sample, rows)
+    at = header_row(name, [cells for _, cells in sample], options.header, choice)
+    if at is None:
+        names, header = column_names([""] * len(sample[0][1])), "no header"
+    else:
+        names, header = column_names(sample[at][1]), f"header on {table.unit} {sample[at][0]}"
+        if not (sample := sample[at + 1 :] or list(itertools.islice(rows, 1))):
+            raise empty(name)
+    first = [dict.fromkeys(names, "") | dict(zip(names, row, strict=False)) for _, row in sample]
+    roles = find_roles(name, first, choice, **needs)
+    records = named_rows(name, itertools.chain(sample, rows), names, roles, ragged=table.ragged)
+    return f"{table.layout}, {header}", roles, records
 
 
-def _header_row(name: str, rows: list[list[str]], header: str, choice: Roles) -> int | None:
-    if header == "no":
-        return None
-    for index, row in enumerate(rows[:_MOST_TITLE_ROWS]):
-        if columns.is_header(row, choice):
-            return index
-    if header == "yes" or any(column and not column.isdecimal() for column in choice):
-        return 0
-    if len(rows) > 1 and sum(bool(cell.strip()) for cell in rows[0]) == 1:
-        raise EsimError(
-            f"{name}: the first row ({rows[0][0][:30]!r}) looks like a title, and no known header "
-            f"follows; remove it, or set {COLUMNS_OPTION} or data.header (--header)"
-        )
-    if columns.looks_like_header(rows):
-        raise EsimError(
-            f"{name}: the first row looks like a header with unknown names "
-            f"({', '.join(repr(cell[:30]) for cell in rows[0][:20])}); set {COLUMNS_OPTION} to the "
-            "names of PREMISE,HYPOTHESIS,LABEL, or data.header (--header) to yes or no"
-        )
-    return None
-
-
-def _column_names(header: list[str]) -> list[str]:
-    """A distinct name for every column. A repeat gets a suffix that role matching ignores."""
-    names: list[str] = []
-    for position, cell in enumerate(header, 1):
-        name = cell.strip().removeprefix("\ufeff") or f"column_{position}"
-        while name in names:
-            name += "_"
-        names.append(name)
-    return names
-
-
-def _named(
-    name: str, rows: Iterator[Row], names: list[str], header: list[str] | None, roles: Roles
-) -> Iterator[Record]:
-    width = len(names)
-    # GLUE gives one to five annotators' labels under any number of headings, then the gold one.
-    gold_last = names[-1] == "gold_label" and "label1" in names
-    fewest = names.index("label1") + 2 if gold_last else 1 + max(names.index(c) for c in roles if c)
-    for line, cells in rows:
-        if cells == header:
-            log.info("%s, line %d: skipping a repeat of the header", name, line)
-            continue
-        if len(cells) < fewest or (not gold_last and any(map(str.strip, cells[width:]))):
-            raise EsimError(
-                f"{name}, line {line}: {len(cells)} fields where {width} are expected; look for a "
-                f"stray separator or line break, or set {QUOTING_OPTION}"
-            )
-        if gold_last:
-            cells = [*(cells[:-1] + [""] * width)[: width - 1], cells[-1]]
-        yield line, dict(zip(names, cells + [""] * (width - len(cells)), strict=False))
-
-
-def _empty(name: str) -> EsimError:
+def empty(name: str) -> EsimError:
     return EsimError(f"{name} is empty: it holds no sentence pairs")
+
+
+def _alike(table: Table) -> Iterator[Record]:
+    """All objects, or all lists of text that are not empty."""
+    kind: Any = None
+    for number, row in table.rows:
+        if not isinstance(row, kind := kind or type(row)):
+            raise EsimError(f"{table.name}, {table.unit} {number}: objects and lists are mixed")
+        if len(row) > MAX_COLUMNS:
+            cause = f"more columns than the limit of {MAX_COLUMNS:,}; keep those that are needed"
+            raise EsimError(f"{table.name}, {table.unit} {number}: {cause}")
+        if kind is dict:
+            yield number, row
+        elif any(map(str.strip, cells := ["" if cell is None else str(cell) for cell in row])):
+            yield number, cells

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 
 from esim_jax.data.labels import UNLABELLED, in_order
 from esim_jax.data.pairs import Pair
-from esim_jax.data.reading.columns import PROBABILITIES, PROBABILITY_PREFIX, probability_columns
+from esim_jax.data.reading.roles import PROBABILITIES, PROBABILITY_PREFIX, probability_columns
 from esim_jax.errors import EsimError
 
 _ROUNDING = 0.02  # how far from 1 a row may sum

@@ -25,7 +25,7 @@ BY_LANGUAGE = "pretrained"
 ENGLISH = "hf://sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 CHINESE = "hf://google-bert/bert-base-chinese@8f23c25b06e129b6c986331a13d8d025a92cf0ea"
 
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 _WEIGHTS = "model.safetensors"
 _TABLE = re.compile(
     r"(.*\.)?(word_embeddings|embed_tokens|wte|shared|embedding)\.weight|embeddings"

@@ -1,11 +1,11 @@
 """A subword tokeniser in the `tokenizers` library's format, as hub models have."""
 
 import functools
+import hashlib
 import json
 from pathlib import Path
 
-from esim_jax.cache import file_digest
-from esim_jax.data.words.tokens import FOLDS, without_surrogates
+from esim_jax.data.words.tokens import FOLDS, tamed
 from esim_jax.errors import EsimError, brief
 
 TOKENIZER_FILE = "tokenizer.json"
@@ -17,9 +17,9 @@ class Subwords:
     def __init__(self, file: Path) -> None:
         from tokenizers import Tokenizer
 
-        self.file, self.digest = file, file_digest(file)
-        self.tokenizer = Tokenizer.from_file(str(file))
-        self.tokenizer.no_truncation()
+        self.content = file.read_bytes()
+        self.digest = hashlib.sha256(self.content).hexdigest()
+        self.tokenizer = Tokenizer.from_buffer(self.content)
         self.unknown = getattr(self.tokenizer.model, "unk_token", None)
         self._pieces = functools.lru_cache(maxsize=1 << 12)(self._split)
 
@@ -27,18 +27,33 @@ class Subwords:
         return self._pieces(text) if len(text) < 1000 else self._split(text)
 
     def _split(self, text: str) -> list[str]:
-        ids = self.tokenizer.encode(without_surrogates(text), add_special_tokens=False).ids
-        return list(map(self.tokenizer.id_to_token, ids))
+        ids = self.tokenizer.encode(tamed(text), add_special_tokens=False).ids
+        return [self.tokenizer.id_to_token(i) or "" for i in ids]
 
 
 def adapt_tokenizer(source: Path, target: Path) -> Subwords:
-    """A copy that folds text as `tokens.normalize` does, and reads "[SEP]" in a sentence as text."""
-    folds = [{"type": "Replace", "pattern": {"String": a}, "content": b} for a, b in FOLDS.items()]
+    """A copy that folds text as `normalize` does, and reads "[SEP]" in a sentence as text.
+
+    Its template for pairs is the one that an exported cross-encoder reads: each sentence is
+    followed by the id after the last piece's.
+    """
+    from tokenizers import Tokenizer, processors
+
     try:
-        settings = json.loads(source.read_bytes())
+        settings = json.loads(source.read_bytes()) | {"added_tokens": []}
+        folds = [
+            {"type": "Replace", "pattern": {"String": a}, "content": b} for a, b in FOLDS.items()
+        ]
         steps = [*folds, {"type": "NFKC"}, *filter(None, [settings.get("normalizer")])]
-        settings |= {"normalizer": {"type": "Sequence", "normalizers": steps}, "added_tokens": []}
-        target.write_text(json.dumps(settings | {"truncation": None, "padding": None}))
-        return Subwords(target)
+        settings["normalizer"] = {"type": "Sequence", "normalizers": steps}
+        tokenizer = Tokenizer.from_str(json.dumps(settings))
+        end = [("<end>", max(tokenizer.get_vocab().values()) + 1)]
     except Exception as error:  # the library raises plain Exception
         raise EsimError(f"cannot read the tokeniser {source}: {brief(error)}") from error
+    tokenizer.post_processor = processors.TemplateProcessing(
+        "$A <end>", "$A <end> $B:1 <end>:1", end
+    )
+    tokenizer.no_truncation()
+    tokenizer.enable_padding()
+    tokenizer.save(str(target), pretty=False)
+    return Subwords(target)

@@ -7,8 +7,7 @@ returns is part of the model format. New behaviour needs a new name.
 import functools
 import re
 import unicodedata
-
-MAX_TOKENS = 500
+from collections.abc import Iterable
 
 BRACKETS = {"(": "-LRB-", ")": "-RRB-", "[": "-LSB-", "]": "-RSB-", "{": "-LCB-", "}": "-RCB-"}
 # How the Treebank's escapes are written in ordinary text, and so in most vector files.
@@ -22,46 +21,70 @@ FOLDS = (
     | dict.fromkeys("\ufeff\u200b\u200e\u200f\u2060\u00ad\ufe0f", "")
 )
 _FOLDED = str.maketrans(FOLDS)
+_MOST_MARKS = 256
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 CJK = "\u3007\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _MARKS = "".join(c for c in map(chr, range(0x300, 0x2100)) if unicodedata.category(c)[0] == "M")
-_CHARACTER = rf"(?:[^\W_{CJK}]|[{_MARKS}])"
-_END = rf"(?!{_CHARACTER})"
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai and Lao, Burmese, Khmer
+_NEEDS_SCRIPTS = re.compile(f"[{UNSPACED}\u200c]")
 _ABBREVIATION = (
     r"(?:(?:[A-Za-z]\.){2,}|(?:Mrs?|Ms|Dr|Drs|Prof|St|st|Mt|Ft|ft|Jr|Sr|Sen|Rep|Gov|Gen|Lt|Col|Sgt"
     r"|Capt|Rev|Inc|Corp|Co|Ltd|Bros|Ave|Blvd|Rd|Dept|Jan|Feb|Aug|Sept|Oct|Nov|Dec|etc|vs)\.)"
 )
-_TOKEN = re.compile(
-    rf"""
-      -[LR][RSC]B-
-    | {_ABBREVIATION}{_END}
-    | (?i: can(?=not{_END}) | (?:gon|wan)(?=na{_END}) | got(?=ta{_END}) )
-    | (?i: [a-z]{{1,20}}?(?=n't{_END}) | n't{_END} )
-    | (?i: '(?:s|re|ve|ll|d|m|em|til|cause|[2-9]0s){_END} | 'n' | 'n{_END} )
-    | [A-Z]+(?:[&+][A-Z]+)+
-    | (?:\d+|(?=\.))(?:[.,:]\d+)+(?:-{_CHARACTER}+)*
-    | (?:[dDoOlL]'(?={_CHARACTER}{{2}}))?{_CHARACTER}+
-      (?: [-_/](?:[oO]'(?={_CHARACTER}{{2}}))?{_CHARACTER}+
-        | (?<=[A-Za-z])\.[A-Za-z]+
-        | (?<=[aeiouy])'(?=[aeiou]){_CHARACTER}+ )*
-    | \.{{3,}} | -{{2,}} | [?!]+ | `` | '' | \S
-    """,
-    re.VERBOSE,
-)
 _KEEPS_FULL_STOP = re.compile(_ABBREVIATION)
+
+
+@functools.cache
+def _pattern(scripts: bool) -> re.Pattern[str]:
+    """With `scripts`, Thai and its like get a token a letter, and a joiner stays in its word."""
+    apart, inside = (CJK + UNSPACED, _MARKS + "\u200c\u200d") if scripts else (CJK, _MARKS)
+    letter = rf"(?:[^\W_{apart}]|[{inside}])"
+    end, syllable = rf"(?!{letter})", rf"| [{UNSPACED}][{_MARKS}]*" * scripts
+    pattern = rf"""
+      -[LR][RSC]B- {syllable}
+    | {_ABBREVIATION}{end}
+    | (?i: can(?=not{end}) | (?:gon|wan)(?=na{end}) | got(?=ta{end}) )
+    | (?i: [a-z]{{1,20}}?(?=n't{end}) | n't{end} )
+    | (?i: '(?:s|re|ve|ll|d|m|em|til|cause|[2-9]0s){end} | 'n' | 'n{end} )
+    | [A-Z]+(?:[&+][A-Z]+)+
+    | (?:\d+|(?=\.))(?:[.,:]\d+)+(?:-{letter}+)*
+    | (?:[dDoOlL]'(?={letter}{{2}}))?{letter}+
+      (?: [-_/](?:[oO]'(?={letter}{{2}}))?{letter}+
+        | (?<=[A-Za-z])\.[A-Za-z]+
+        | (?<=[aeiouy])'(?=[aeiou]){letter}+ )*
+    | \.{{3,}} | -{{2,}} | [?!]+ | `` | '' | \S
+    """
+    return re.compile(pattern, re.VERBOSE)
+
+
+def needs_scripts(words: Iterable[str]) -> bool:
+    """Whether `default` has split some text worse than `scripts` would."""
+    return any(map(_NEEDS_SCRIPTS.search, words))
 
 
 def normalize(text: str) -> str:
     """Fold the variants that keyboards and word processors make of the same text."""
     if text.isascii():
         return text
-    return unicodedata.normalize("NFKC", without_surrogates(text).translate(_FOLDED))
+    return unicodedata.normalize("NFKC", tamed(text).translate(_FOLDED))
 
 
-def without_surrogates(text: str) -> str:
-    """JSON can hold half a surrogate pair, which is no character."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+def tamed(text: str) -> str:
+    """Without the half surrogate pairs that JSON can hold, or thousands of marks in a row."""
+    if text.isascii():
+        return text
+    text = _SURROGATE.sub("\ufffd", text)
+    return _long_run_of_marks().sub(r"\1", text) if len(text) > 4 * _MOST_MARKS else text
+
+
+@functools.cache
+def _long_run_of_marks() -> re.Pattern[str]:
+    """Normalising sorts such a run, in time that grows with its square."""
+    characters = map(chr, range(0x300, 0x1F000))
+    marks = [c for c in characters if unicodedata.combining(unicodedata.normalize("NFKD", c)[0])]
+    mark = f"[{''.join(marks)}{''.join(c for c, folded in FOLDS.items() if not folded)}]"
+    return re.compile(f"({mark}{{{_MOST_MARKS}}}){mark}+")
 
 
 def tokenize(text: str, tokenizer: str = "default") -> list[str]:
@@ -72,18 +95,18 @@ def tokenize(text: str, tokenizer: str = "default") -> list[str]:
     tokens: list[str] = []
     for chunk in chunks:
         if len(chunk) < 32:
-            tokens += _split_cached(chunk)
+            tokens += _split_cached(chunk, tokenizer == "scripts")
         else:
-            tokens += _split(chunk)
+            tokens += _split(chunk, tokenizer == "scripts")
     if tokens and _KEEPS_FULL_STOP.fullmatch(tokens[-1]):
         tokens.append(".")  # one full stop ended both the abbreviation and the sentence
     return tokens
 
 
-def _split(chunk: str) -> tuple[str, ...]:
+def _split(chunk: str, scripts: bool) -> tuple[str, ...]:
     """The tokens of a run of text without spaces."""
     tokens = []
-    for match in _TOKEN.finditer(chunk):
+    for match in _pattern(scripts).finditer(chunk):
         token = match[0]
         if token in "\"'":
             starts = match.start() == 0 or chunk[match.start() - 1] in "([{\"'-:"

@@ -6,12 +6,12 @@ last inner node is the root.
 
 import functools
 
-from esim_jax.data.words.tokens import MAX_TOKENS, normalize
+from esim_jax.data.words.tokens import normalize
 
 Tree = list[tuple[int, int]]
 
 
-def read_parse(parse: str) -> tuple[list[str], Tree]:
+def read_parse(parse: str, most: int = 500) -> tuple[list[str], Tree]:
     """The leaves and the tree of a parse like `( ( A dog ) barks )`. ValueError names a fault."""
     leaves: list[str] = []
     tree: Tree = []
@@ -19,8 +19,8 @@ def read_parse(parse: str) -> tuple[list[str], Tree]:
     for token in parse.replace("\t", " ").strip().split(" "):
         if token == "(":
             open_nodes.append([])
-            if len(open_nodes) > 2 * MAX_TOKENS:
-                raise ValueError(f"it is nested deeper than the limit of {2 * MAX_TOKENS}")
+            if len(open_nodes) > 2 * most:
+                raise ValueError(f"it is nested deeper than the limit of {2 * most}")
         elif token == ")":
             if len(open_nodes) == 1:
                 raise ValueError("a bracket is closed that was never opened")
@@ -40,8 +40,8 @@ def read_parse(parse: str) -> tuple[list[str], Tree]:
         raise ValueError("a bracket is never closed")
     if len(open_nodes[0]) != 1:
         raise ValueError("its words are not joined into one tree")
-    if len(leaves) > MAX_TOKENS:
-        raise ValueError(f"it has more than the limit of {MAX_TOKENS} words")
+    if len(leaves) > most:
+        raise ValueError(f"it has more than the limit of {most} words, data.max_tokens")
     return leaves, tree
 
 

@@ -14,14 +14,16 @@ from esim_jax.cache import cached
 from esim_jax.config import VectorsConfig
 from esim_jax.data.datasets.catalogue import DOWNLOADS
 from esim_jax.data.datasets.download import content_digest, fetch
-from esim_jax.data.reading.files import MAX_LINE_BYTES, unpacked
+from esim_jax.data.reading.files import unpacked
+from esim_jax.data.reading.text import MAX_LINE_BYTES
+from esim_jax.data.words.tokens import normalize
 from esim_jax.data.words.vectors import Vectors, open_vectors, write_vectors
 from esim_jax.errors import EsimError
 from esim_jax.progress import ProgressBar
 
 log = logging.getLogger(__name__)
 
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 _BLOCK_LINES = 4096
 _COUNT_LINE = re.compile(rb"\s*(\d+)[ \t]+(\d+)\s*")
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
@@ -33,16 +35,26 @@ def load_vectors(config: VectorsConfig) -> Vectors:
         if path in DOWNLOADS:
             path = str(fetch(path, "vectors.path"))
         with unpacked(path) as (head, stream):
-            if len(_BINARY.findall(head)) > 2:
+            if len(_BINARY.findall(head[:4096])) > 2:
                 raise EsimError(
                     f"{path} is not UTF-8 text. Convert word2vec's binary format with gensim: "
                     "KeyedVectors.load_word2vec_format(FILE, binary=True)"
                     ".save_word2vec_format('vectors.txt')"
                 )
-            write_vectors(folder, _blocks(path, stream, config.max_words))
+            write_vectors(folder, _blocks(path, stream, config.max_words), respell=_folded)
 
     key = _CACHE_VERSION, content_digest(config.path), config.max_words
     return open_vectors(cached("vectors", key, build))
+
+
+def _folded(words: list[str]) -> list[str]:
+    """Each word as text has it after folding, unless the file has that form too."""
+    taken = set(words)
+    for row, word in enumerate(words):
+        if (folded := normalize(word)) not in taken and folded.split() == [folded]:
+            words[row] = folded
+            taken.add(folded)
+    return words
 
 
 def _blocks(path: str, stream: IO[bytes], most: int) -> Iterator[tuple[list[str], np.ndarray]]:
@@ -88,7 +100,7 @@ def _lines(path: str, stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
     for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES), b""), 1):
         if len(line) == MAX_LINE_BYTES:
             raise EsimError(f"{path}, line {number}: too long to be a word and its vector")
-        if line := line.rstrip():
+        if line := line.rstrip().replace(b"\t", b" "):
             yield number, line.removeprefix(codecs.BOM_UTF8) if number == 1 else line
 
 
@@ -98,7 +110,7 @@ def _parse(path: str, block: list[tuple[int, bytes]], width: int) -> tuple[list[
         # A token may hold spaces, as ". . ." does in GloVe, so count the numbers from the end.
         spaces = line.count(b" ") - width
         *parts, rest = line.split(b" ", max(spaces, 0) + 1)
-        if spaces < 0 or (spaces and b"." in parts[-1] and _is_number(parts[-1])):
+        if spaces < 0 or (spaces and _is_a_value(parts[-1], rest)):
             raise EsimError(
                 f"{path}, line {number}: {width + spaces} numbers where {width} are expected; the "
                 "file is damaged or cut off"
@@ -111,6 +123,13 @@ def _parse(path: str, block: list[tuple[int, bytes]], width: int) -> tuple[list[
         )
         raise EsimError(f"{path}, line {number}: a value is not a finite number; remove the line")
     return tokens, values
+
+
+def _is_a_value(last_word: bytes, values: bytes) -> bool:
+    """The end of `version 2.0` has fewer decimals than the values that follow it."""
+    decimals = sorted(len(value.partition(b".")[2]) for value in values.split())
+    own = len(last_word.partition(b".")[2])
+    return _is_number(last_word) and own > 0 and own >= min(decimals[len(decimals) // 2], 3)
 
 
 def _floats(rows: list[bytes]) -> np.ndarray | None:

@@ -3,7 +3,7 @@
 import functools
 import json
 import mmap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +27,9 @@ class Vectors:
     """Rows as the vector file gave them, and `unknown`: the mean of the rows after scaling."""
 
     def __init__(self, table: Path, words: Path) -> None:
-        self.files = {TABLE_FILE: table, WORDS_FILE: words}
-        with table.open("rb") as file:
-            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        # Both stay readable if their files are removed.
+        self._map, self._words = _mapped(table), _mapped(words)
+        self.contents = {TABLE_FILE: self._map, WORDS_FILE: self._words}
         count, self.width = json.loads(self._map[8:_HEADER_BYTES])["vectors"]["shape"]
         values = np.frombuffer(self._map, "<f4", offset=_HEADER_BYTES).reshape(count + 1, -1)
         self._table, self.unknown = values[:-1], values[-1].copy()
@@ -39,9 +39,7 @@ class Vectors:
 
     @functools.cached_property
     def index(self) -> dict[str, int]:
-        return {
-            word: row for row, word in enumerate(json.loads(self.files[WORDS_FILE].read_text()))
-        }
+        return {word: row for row, word in enumerate(json.loads(self._words[:]))}
 
     def find(self, words: Sequence[str]) -> Int[np.ndarray, "words"]:
         """Each word's row, that of its plain or lower-case form, or -1."""
@@ -69,12 +67,20 @@ class Vectors:
         return open_vectors(folder)
 
 
+def _mapped(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
 def open_vectors(folder: Path) -> Vectors:
     return Vectors(folder / TABLE_FILE, folder / WORDS_FILE)
 
 
 def write_vectors(
-    folder: Path, blocks: Iterable[tuple[list[str], np.ndarray]], unknown: np.ndarray | None = None
+    folder: Path,
+    blocks: Iterable[tuple[list[str], np.ndarray]],
+    unknown: np.ndarray | None = None,
+    respell: Callable[[list[str]], list[str]] = list,
 ) -> None:
     """Stream blocks into a safetensors file; that library would need the whole table in memory."""
     words: list[str] = []
@@ -95,4 +101,4 @@ def write_vectors(
         file.seek(0)
         file.write((_HEADER_BYTES - 8).to_bytes(8, "little"))
         file.write(json.dumps(header).ljust(_HEADER_BYTES - 8).encode())
-    (folder / WORDS_FILE).write_text(json.dumps(words))
+    (folder / WORDS_FILE).write_text(json.dumps(respell(words)))

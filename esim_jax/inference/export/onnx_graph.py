@@ -1,0 +1,163 @@
+"""ESIM as an ONNX graph with free batch size and lengths, built on ONNX's own LSTM operator."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from esim_jax.batch import SIDES
+from esim_jax.config import ModelConfig
+from esim_jax.model.matching import SCALE
+from esim_jax.model.network import Params
+from esim_jax.storage.spec import ModelSpec
+
+_OPSET, _IR_VERSION = 17, 8
+_ZERO, _FLOOR = np.float32(0), np.float32(-1e30)
+
+
+class Graph:
+    """Values are names. An array given as an input becomes a constant, stored once."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self.inputs: list[onnx.ValueInfoProto] = []
+
+    def constant(self, value: Any) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(value), f"c{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def __call__(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
+        names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
+        output = output or f"{operator}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def input(self, name: str, kind: int, *shape: str | int) -> str:
+        self.inputs.append(helper.make_tensor_value_info(name, kind, ["pairs", *shape]))
+        return name
+
+    def serialised(self, output: str, width: int) -> bytes:
+        outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, ["pairs", width])]
+        model = helper.make_model(
+            helper.make_graph(self.nodes, "esim", self.inputs, outputs, self.constants),
+            producer_name="esim-jax",
+            ir_version=_IR_VERSION,
+            opset_imports=[helper.make_opsetid("", _OPSET)],
+        )
+        onnx.checker.check_model(model)
+        return bytes(model.SerializeToString())
+
+
+class Sentence(NamedTuple):
+    """The names of one side's padded inputs. Those that the model does not use are empty."""
+
+    ids: str
+    lengths: str
+    vectors: str = ""
+    words: str = ""
+    rarity: str = ""
+
+
+def build_onnx(spec: ModelSpec, params: Params) -> bytes:
+    """From the inputs that `load_encoder` makes to `probabilities`."""
+    g, sides, frozen = Graph(), [], spec.vocabulary.frozen_size
+    for side in SIDES:
+        ids = g.input(f"{side}_ids", TensorProto.INT32, side)
+        sentence = Sentence(ids, g.input(f"{side}_lengths", TensorProto.INT32))
+        if frozen:
+            vectors = g.input(f"{side}_vectors", TensorProto.FLOAT, side, frozen)
+            sentence = sentence._replace(vectors=vectors)
+        if spec.config.model.has_match_features:
+            words = g.input(f"{side}_words", TensorProto.INT32, side)
+            rarity = g.input(f"{side}_rarity", TensorProto.FLOAT, side)
+            sentence = sentence._replace(words=words, rarity=rarity)
+        sides.append(sentence)
+    scores = logits(g, spec.config.model, params, sides)
+    return g.serialised(g("Softmax", scores, axis=-1, output="probabilities"), len(spec.labels))
+
+
+def logits(g: Graph, config: ModelConfig, params: Params, sides: Sequence[Sentence]) -> str:
+    """`ESIM.infer`, stage by stage."""
+    table, hidden = g.constant(params["embedding"]), config.hidden_size
+    encode, compose = (_lstm_weights(g, params[name]) for name in ("encode", "compose"))
+    enhance, classify, output = (
+        (g.constant(params[name]["kernel"]), g.constant(params[name]["bias"]))
+        for name in ("enhance", "classify", "output")
+    )
+
+    def dense(x: str, weights: tuple[str, str]) -> str:
+        return g("Add", g("MatMul", x, weights[0]), weights[1])
+
+    def bilstm(parts: list[str], weights: list[str], lengths: str) -> str:
+        x = g("Transpose", g("Concat", *filter(None, parts), axis=-1), perm=[1, 0, 2])
+        y = g("LSTM", x, *weights, lengths, direction="bidirectional", hidden_size=hidden)
+        return g("Reshape", g("Transpose", y, perm=[2, 0, 1, 3]), [0, 0, 2 * hidden])
+
+    encoded, masks, fixed = [], [], []
+    for side in sides:
+        trained = g("Gather", table, side.ids)
+        encoded.append(bilstm([trained, side.vectors], encode, side.lengths))
+        steps = g("Cast", g("Gather", g("Shape", side.ids), 1), to=TensorProto.INT32)
+        positions = g("Range", np.int32(0), steps, np.int32(1))
+        masks.append(g("Less", positions, g("Unsqueeze", side.lengths, [1])))
+        fixed.append(side.vectors or trained)
+
+    pooled, features = [], _features(g, config, sides, masks, fixed)
+    for own, side in enumerate(sides):
+        x, other = encoded[own], encoded[1 - own]
+        scores = g("MatMul", x, g("Transpose", other, perm=[0, 2, 1]))
+        scores = g("Where", g("Unsqueeze", masks[1 - own], [1]), scores, _FLOOR)
+        aligned = g("MatMul", g("Softmax", scores, axis=-1), other)
+        enhanced = g("Concat", x, aligned, g("Sub", x, aligned), g("Mul", x, aligned), axis=-1)
+        composed = bilstm(
+            [g("Relu", dense(enhanced, enhance)), *features[own]], compose, side.lengths
+        )
+        real = g("Unsqueeze", masks[own], [2])
+        total = g("ReduceSum", g("Where", real, composed, _ZERO), [1], keepdims=0)
+        count = g("Cast", g("Unsqueeze", side.lengths, [1]), to=TensorProto.FLOAT)
+        largest = g("ReduceMax", g("Where", real, composed, _FLOOR), axes=[1], keepdims=0)
+        pooled.append(g("Concat", g("Div", total, count), largest, axis=-1))
+
+    orders = [pooled, pooled[::-1]] if config.symmetric else [pooled]
+    hiddens = [g("Tanh", dense(g("Concat", *order, axis=-1), classify)) for order in orders]
+    return dense(g("Mean", *hiddens), output)
+
+
+def _features(
+    g: Graph, config: ModelConfig, sides: Sequence[Sentence], masks: list[str], fixed: list[str]
+) -> list[list[str]]:
+    """`ESIM.features`, for each side."""
+    if not config.has_match_features:
+        return [[], []]
+    a, b = (g("And", g("Greater", s.rarity, _ZERO), m) for s, m in zip(sides, masks, strict=True))
+    counts, similarities = g("And", g("Unsqueeze", a, [2]), g("Unsqueeze", b, [1])), []
+    if config.exact_match:
+        same = g("Equal", g("Unsqueeze", sides[0].words, [2]), g("Unsqueeze", sides[1].words, [1]))
+        similarities.append(g("Cast", same, to=TensorProto.FLOAT))
+    if config.soft_match:
+        a, b = (g("LpNormalization", x, axis=-1) for x in fixed)
+        similarities.append(g("Relu", g("MatMul", a, g("Transpose", b, perm=[0, 2, 1]))))
+    similarities = [g("Where", counts, x, _ZERO) for x in similarities]
+
+    def of(side: int) -> list[str]:
+        chosen = [g("ReduceMax", x, axes=[2 - side], keepdims=0) for x in similarities]
+        chosen += [sides[side].rarity] * config.rarity
+        scaled = (g("Mul", g("Sub", x, np.float32(0.5)), np.float32(SCALE)) for x in chosen)
+        return [g("Unsqueeze", x, [2]) for x in scaled]
+
+    return [of(0), of(1)]
+
+
+def _lstm_weights(g: Graph, layer: Params) -> list[str]:
+    def both_ways(name: str) -> np.ndarray:
+        i, f, c, o = np.split(
+            np.stack([layer[way][name].T for way in ("forward", "backward")]), 4, 1
+        )
+        return np.concatenate([i, o, f, c], axis=1)  # ONNX's order of gates
+
+    bias = both_ways("bias")
+    weights = both_ways("input_kernel"), both_ways("recurrent_kernel")
+    return [g.constant(x) for x in (*weights, np.concatenate([bias, np.zeros_like(bias)], axis=1))]
