@@ -55,7 +55,7 @@ class Ours(Contender):
         from esim_jax.training.new_model import prepare
         from esim_jax.training.optimizer import clipped_adam
         from esim_jax.training.schedule import Schedule
-        from esim_jax.training.step import State
+        from esim_jax.training.state import initial_state
         from esim_jax.training.trainer import Trainer
 
         self._compiling: list[float] = []
@@ -63,7 +63,7 @@ class Ours(Contender):
         self._config, self._mesh = config, make_mesh()
         data, self._spec, self._params = prepare(config)
         self._dev, adam = data.batchers(self._spec), clipped_adam(config.train.clip_norm)
-        state, train = State(self._params, adam.init(self._params)), self._dev.pop("train")
+        state, train = initial_state(self._params, adam), self._dev.pop("train")
         self._trainer = Trainer(self._spec, train, adam, self._mesh, state, Schedule())
         self._model = Model([Scorer(self._spec, self._params)])
         logs = Logs(locate(folder), 0)
@@ -87,11 +87,11 @@ class Ours(Contender):
         batcher, shapes = self._trainer.batcher, collections.Counter[tuple[int, ...]]()
         tokens = 0
         for planned in batcher.plan(self._config.train.batch_size, self._config.seed, 0):
-            batch, _ = batcher.training_batch(planned, self._mesh.size)
-            tokens += int(batch.lengths.sum())
-            shapes[batch.packing.shape] += 1
-            if shapes[batch.packing.shape] == 1:
-                self._trainer.dispatch(self._trainer.inputs(planned))
+            draft = batcher.draft(planned, self._mesh.size, range(self._mesh.size))
+            tokens += int(batcher.lengths[planned[planned >= 0]].sum())
+            shapes[shape := (self._mesh.size, draft.steps, draft.rows)] += 1
+            if shapes[shape] == 1:
+                self._trainer.dispatch(next(self._trainer.inputs(planned[None])))
         self._trainer.collect_losses()
         score_dev(self._trainer, self._dev)
         device = jax.devices()[0]

@@ -126,6 +126,7 @@ class TrainConfig:
     teacher_weight: Share = 0.5
     temperature: Temperature = 2.0
     checkpoint_every: Size = 2000
+    checkpoint_seconds: Count = 0
     log_every: Size = 50
     profile_steps: Count = 0
 

@@ -2,10 +2,9 @@
 
 import collections
 import functools
-import importlib.util
 import itertools
-import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,24 +14,38 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from esim_jax.errors import EsimError
 
+log = logging.getLogger(__name__)
+
 AXIS = "data"
 WHOLE, SHARDED = PartitionSpec(), PartitionSpec(AXIS)
-
-_SECONDS_TO_WAIT_AT_EXIT = 60  # a host that fails alone keeps the others waiting this long
 
 
 def make_mesh(devices: Sequence[Any] | None = None) -> Mesh:
     return Mesh(np.array(devices or jax.devices()), (AXIS,))
 
 
+def own_shards(mesh: Mesh) -> list[int]:
+    return [
+        i for i, device in enumerate(mesh.devices) if device.process_index == jax.process_index()
+    ]
+
+
 def put(tree: Any, mesh: Mesh, spec: PartitionSpec = WHOLE) -> Any:
-    """Copy host arrays to the devices. Each host sends only what its own devices hold."""
+    """Copy whole host arrays to the devices. Each host sends only what its own devices hold."""
     sharding = NamedSharding(mesh, spec)
     if sharding.is_fully_addressable:
         return jax.device_put(tree, sharding)
     return jax.tree.map(
         lambda x: jax.make_array_from_callback(x.shape, sharding, np.asarray(x).__getitem__), tree
     )
+
+
+def put_own_shards(tree: Any, mesh: Mesh) -> Any:
+    """Likewise, from arrays that have only this host's shards."""
+    sharding = NamedSharding(mesh, SHARDED)
+    if sharding.is_fully_addressable:
+        return jax.device_put(tree, sharding)
+    return jax.make_array_from_process_local_data(sharding, tree)
 
 
 def prefetched(work: Iterator[Any], ahead: int) -> Iterator[Any]:
@@ -88,38 +101,7 @@ def check_batch_size(size: int, devices: int) -> None:
         )
 
 
-def is_primary() -> bool:
-    return jax.process_index() == 0
-
-
-def join_hosts(
-    coordinator: str | None = None, processes: int | None = None, process_id: int | None = None
-) -> None:
-    """Start `jax.distributed` if this process is one of several. A lone one probes nothing."""
-    if jax.distributed.is_initialized():
-        return
-    if coordinator:
-        loopback = coordinator.startswith(("127.", "localhost:", "[::1]"))
-        jax.distributed.initialize(
-            coordinator,
-            processes,
-            process_id,
-            cluster_detection_method="deactivate",
-            coordinator_bind_address=coordinator if loopback else None,
-            shutdown_timeout_seconds=_SECONDS_TO_WAIT_AT_EXIT,
-        )
-    elif in_cluster(os.environ):
-        jax.distributed.initialize(shutdown_timeout_seconds=_SECONDS_TO_WAIT_AT_EXIT)
-
-
-def in_cluster(environment: Mapping[str, str]) -> bool:
-    """Whether to look for other hosts, judged from the environment and local files alone."""
-    if int(environment.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
-        return True
-    if environment.get("JAX_PLATFORMS") == "cpu":
-        return False
-    if "TPU_WORKER_HOSTNAMES" in environment:
-        return "," in environment["TPU_WORKER_HOSTNAMES"]
-    # A Compute Engine TPU VM learns of its peers only from its metadata server.
-    chips = [*Path("/dev").glob("accel[0-9]*"), *Path("/dev").glob("vfio/[0-9]*")]
-    return bool(chips and importlib.util.find_spec("libtpu"))
+def warn_if_slow(dtype: str, mesh: Mesh) -> None:
+    info = Path("/proc/cpuinfo")
+    if dtype == "bfloat16" and on_cpu(mesh) and not (info.exists() and "bf16" in info.read_text()):
+        log.warning("this CPU has no bfloat16 instructions, so train.dtype=bfloat16 will be slower")

@@ -21,6 +21,9 @@ def locate(path: PathLike) -> Path:
     """An absolute path, as Orbax needs and as stays valid from another folder."""
     if not is_remote(path):
         return Path(path).expanduser().absolute()
+    # Otherwise gcsfs and Orbax first ask a gRPC service what kind of bucket it is.
+    os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
+    os.environ.setdefault("TENSORSTORE_GCS_BACKEND", "gcs")
     from etils import epath
 
     return cast(Path, epath.Path(path))

@@ -16,6 +16,8 @@ from typing import Any
 from esim_jax.cache import cache_dir
 from esim_jax.errors import EsimError
 
+log = logging.getLogger(__name__)
+
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
@@ -26,6 +28,18 @@ def prepare_process() -> None:
         keep_freed_memory()
     with contextlib.suppress(EsimError):  # where nothing can be written, each start compiles
         _cache_compiled_programs()
+
+
+def has_tpu() -> bool:
+    chips = [*Path("/dev").glob("accel[0-9]*"), *Path("/dev").glob("vfio/[0-9]*")]
+    return bool(chips and importlib.util.find_spec("libtpu"))
+
+
+def leave_the_tpu_alone() -> None:
+    """One process at a time can hold a TPU, and on a pod it would wait for all the other hosts."""
+    if has_tpu() and not os.environ.get("JAX_PLATFORMS"):
+        os.environ["JAX_PLATFORMS"] = "cpu"
+        log.info("using the CPU; set JAX_PLATFORMS=tpu if this host has a free TPU to itself")
 
 
 @contextlib.contextmanager

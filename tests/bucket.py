@@ -16,10 +16,8 @@ def environment(address):
     return {
         "STORAGE_EMULATOR_HOST": address,
         "TENSORSTORE_GCS_HTTP_URL": address,
-        "TENSORSTORE_GCS_BACKEND": "gcs",
         "GOOGLE_AUTH_TOKEN_FOR_TESTING": "none",
         "GOOGLE_APPLICATION_CREDENTIALS": "/nonexistent",
-        "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
         "FSSPEC_GCS_TOKEN": "anon",
         "NO_GCE_CHECK": "true",
     } | dict.fromkeys(["GCE_METADATA_HOST", "GCE_METADATA_ROOT", "GCE_METADATA_IP"], host)

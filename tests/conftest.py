@@ -1,6 +1,8 @@
+import functools
 import os
 import shutil
 import socket
+import types
 
 import pytest
 from filelock import FileLock
@@ -8,6 +10,8 @@ from hypothesis import settings
 from jaxtyping import install_import_hook
 
 os.environ |= {"JAX_PLATFORMS": "cpu", "NO_GCE_CHECK": "true", "ORT_DISABLE_TELEMETRY": "1"}
+os.environ |= {"HF_ENDPOINT": "http://127.0.0.1:1", "HF_HUB_OFFLINE": "1"}
+os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_XET": "1"}
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # the models are tiny; compile fast
 os.environ.pop("TFDS_DATA_DIR", None)
 
@@ -15,7 +19,16 @@ os.environ.pop("TFDS_DATA_DIR", None)
 _CHECKED = ["batch", "data.batches", "inference.metrics", "model", "training.loss"]
 install_import_hook([f"esim_jax.{name}" for name in _CHECKED], "beartype.beartype")
 
-from tests.helpers import TINY, Result, write_synthetic, write_vectors  # noqa: E402
+from tests.helpers import (  # noqa: E402
+    TINY,
+    Result,
+    hub_mock,
+    serving,
+    write_hub_model,
+    write_matches,
+    write_synthetic,
+    write_vectors,
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -77,13 +90,15 @@ def _once(shared, name, make):
 
 @pytest.fixture(scope="session")
 def files(shared):
-    """train.tsv (12 batches, the last one partial), dev.tsv (37 pairs) and vectors.txt."""
+    """train.tsv (12 batches, the last one partial), dev.tsv (37 pairs), and other inputs."""
 
     def make(folder):
         folder.mkdir()
         write_synthetic(folder / "train.tsv", "train", 93)
         write_synthetic(folder / "dev.tsv", "dev", 37)
         write_vectors(folder / "vectors.txt")
+        write_hub_model(folder / "hub")
+        write_matches(folder / "matches.tsv", 60)
 
     return _once(shared, "files", make)
 
@@ -120,6 +135,35 @@ def paper_workdir(shared, tiny):
 def tree_workdir(shared, tiny):
     settings = ["--config.model.embedding=single", "--config.model.trees=parse"]
     return _trained(shared, "tree", *tiny, *settings, "--config.train.max_steps=1")
+
+
+@pytest.fixture(scope="session")
+def small(files):
+    """The arguments that make `match` or `rank` tiny, less the config, the data and the workdir."""
+    settings = {"vectors.path": files / "hub", "vectors.width": 6, "model.hidden_size": 8}
+    settings |= {"train.batch_size": 8, "train.learning_rate": 0.02, "train.log_every": 1}
+    settings |= {"train.decay_epochs": 2}
+    return ["train", *(f"--config.{key}={value}" for key, value in settings.items())]
+
+
+@pytest.fixture(scope="session")
+def match_workdir(shared, small, files):
+    data = f"--config.data.train={files / 'matches.tsv'}"
+    return _trained(shared, "match", *small, "--config=match", data)
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Serves the folders in `hub.models` as the hub. `hub.requests` has the paths asked for."""
+    import huggingface_hub
+
+    state = types.SimpleNamespace(models={}, requests=[])
+    with serving(hub_mock(state.models, state.requests)) as address:
+        options = {"endpoint": address, "cache_dir": tmp_path / "hub-cache", "token": False}
+        download = functools.partial(huggingface_hub.hf_hub_download, **options)
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+        yield state
 
 
 @pytest.fixture

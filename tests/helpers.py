@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import hashlib
 import http.server
 import itertools
 import json
@@ -17,6 +18,7 @@ from esim_jax.data.datasets.synthetic import synthetic_split
 from esim_jax.data.words.tokens import tokenize
 
 ROOT = Path(__file__).parent.parent
+COMMIT = "c0ffee" + "0" * 34
 TINY = [
     "--config=demo",
     "--config.model.hidden_size=8",
@@ -43,6 +45,17 @@ class Result(NamedTuple):
     @property
     def rows(self):
         return [json.loads(line) for line in self.out.split("\n") if line]
+
+
+def instead(split, path):
+    """Arguments that replace a split's files, where a second setting would add to them."""
+    return f"--config.data.{split}=", f"--config.data.{split}={path}"
+
+
+def one_batch(batcher, pairs, devices=1):
+    """A training batch, and the pairs in the order that it has them."""
+    draft = batcher.draft(np.asarray(pairs), devices, range(devices))
+    return batcher.training_batch(draft), np.asarray(pairs)[draft.places]
 
 
 def real_data(name):
@@ -76,6 +89,64 @@ def write_vectors(path):
         [word, *map(str, rng.normal(size=6).round(4))] for word in [*words[:-2], "zebra", "okapi"]
     ]
     path.write_text("".join(" ".join(row) + "\n" for row in rows))
+
+
+def write_hub_model(folder):
+    """A model's folder as the hub has them: a WordPiece tokeniser, and a table of width 8."""
+    from safetensors.numpy import save_file
+    from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+
+    records = itertools.islice(synthetic_split("train"), 93)
+    words = sorted({word for record in records for word in tokenize(record["sentence1"].lower())})
+    letters = "abcdefghijklmnopqrstuvwxyz"
+    pieces = ["[PAD]", "[UNK]", "[SEP]", *words, *letters, *(f"##{c}" for c in letters), *"'他在跑"]
+    vocabulary = {piece: i for i, piece in enumerate(dict.fromkeys(pieces))}
+    tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
+    tokenizer.normalizer = normalizers.BertNormalizer()
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.add_special_tokens(pieces[:3])
+    tokenizer.enable_truncation(4)
+    tokenizer.enable_padding(length=9)
+    folder.mkdir()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    table = np.random.default_rng(0).normal(1, 1, (len(vocabulary), 8)).astype("f")
+    weights = {"embeddings.word_embeddings.weight": table, "pooler.dense.weight": table[:8]}
+    save_file(weights, folder / "model.safetensors")
+
+
+def write_matches(path, count):
+    """Each query has a match, which says the same of its subject, and two non-matches."""
+    queries = dict.fromkeys(record["sentence1"] for record in synthetic_split("train"))
+    queries, lines = list(queries)[: count + 2], ["query\tcandidate\tlabel"]
+    for i, query in enumerate(queries[:count]):
+        for other, label in (1, "no"), (0, "yes"), (2, "no"):
+            lines.append(f"{query}\tThe {queries[i + other][2:]}\t{label}")
+    path.write_text("\n".join(lines) + "\n")
+
+
+def hub_mock(repositories, requests):
+    """A handler that serves folders as the hub does, all at one commit."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            requests.append(self.path)
+            name, _, rest = self.path[1:].partition("/resolve/")
+            file = repositories.get(name, Path("/absent")) / rest.partition("/")[2]
+            content = file.read_bytes() if file.is_file() else b""
+            self.send_response(200 if file.is_file() else 404)
+            self.send_header("X-Repo-Commit", COMMIT)
+            self.send_header("ETag", f'"{hashlib.sha1(content).hexdigest()}"')
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            return content
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+        def log_message(self, *_):
+            pass
+
+    return Handler
 
 
 def spawn(*arguments, environment=None, **options):
@@ -117,7 +188,7 @@ def final_state(workdir):
     from esim_jax.paths import locate
     from esim_jax.storage.checkpoints import Checkpoints
 
-    return Checkpoints(locate(workdir)).newest("weights", "optimizer")
+    return Checkpoints(locate(workdir)).newest("weights", "optimizer", "table")
 
 
 def probabilities(predictions):

@@ -3,6 +3,8 @@
 import jax
 import numpy as np
 
+from esim_jax.model.matching import SCALE
+
 
 def sigmoid(x):
     return 1 / (1 + np.exp(-x))
@@ -80,10 +82,22 @@ def forward(w, ids, vectors, trees=(None, None), masks=((1, 1), (1, 1), 1, 1), /
             [x, aligned] if "enhancement" in settings else [x, aligned, x - aligned, x * aligned]
         )
         enhanced = np.maximum(dense(w["enhance"], np.hstack(parts)), 0)
-        v = layer(w["compose"], enhanced * masks[1][side], trees[side])
+        inputs = enhanced * masks[1][side]
+        if "exact_match" in settings:  # and the other two
+            own, other = (
+                vectors[s] / np.linalg.norm(vectors[s], axis=1)[:, None] for s in (side, 1 - side)
+            )
+            exact, soft = np.isin(ids[side], ids[1 - side]), (own @ other.T).max(1).clip(0)
+            features = np.stack([exact, soft, settings["rarities"][side]], axis=1)
+            inputs = np.hstack([inputs, SCALE * (features - 0.5)])
+        v = layer(w["compose"], inputs, trees[side])
         pooled += [v.sum(0)] if "pooling" in settings else [v.mean(0), v.max(0)]
         roots += [] if trees[side] is None else [v[root(trees[side])]]
     hidden = np.tanh(dense(w["classify"], np.concatenate(roots + pooled) * masks[2]))
+    if "symmetric" in settings:
+        hidden = (
+            hidden + np.tanh(dense(w["classify"], np.concatenate(pooled[2:] + pooled[:2])))
+        ) / 2
     return dense(w["output"], hidden * masks[3]), *attention
 
 

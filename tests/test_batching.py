@@ -1,15 +1,18 @@
+import jax
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.generated import write_pairs
 from esim_jax.config import Config, FileConfig
+from esim_jax.data.batches import batcher as batching
 from esim_jax.data.batches.batcher import Batcher
 from esim_jax.data.batches.packing import packing_grid, place
 from esim_jax.data.corpus import build_corpus
 from esim_jax.data.pairs import Pair
 from esim_jax.data.reading.pairs import read_pairs
 from esim_jax.data.words.vocabulary import RESERVED, Vocabulary
+from tests.helpers import one_batch
 
 NO_WORDS = Vocabulary([], None)
 length = st.integers(1, 30) | st.integers(1, 520)
@@ -38,7 +41,7 @@ def test_an_epoch_has_every_pair_once_with_its_own_tokens(corpus, size, devices,
     plan = batcher.plan(size, seed=0, epoch=0)
     assert len(plan) == -(-len(corpus) // size)
     for planned in plan:
-        batch, pairs = batcher.training_batch(planned, devices)
+        batch, pairs = one_batch(batcher, planned, devices)
         np.testing.assert_array_equal(planned[batch.places], pairs)
         assert (batch.packing >= 0).sum() == batch.lengths.sum()
         for shard, row in np.argwhere(pairs >= 0):
@@ -60,9 +63,20 @@ def test_snli_lengths_get_few_shapes_little_padding_and_a_new_order_each_epoch(t
     pairs = read_pairs(str(write_pairs(tmp_path / "pairs.tsv", 12_000)), FileConfig())
     batcher = Batcher(build_corpus(pairs, Config()), NO_WORDS, markers=False)
     plan = batcher.plan(32, seed=0, epoch=0)
-    grids = [batcher.training_batch(planned, 1)[0].packing for planned in plan]
+    grids = [one_batch(batcher, planned, 1)[0].packing for planned in plan]
     assert len({grid.shape for grid in grids}) <= 6
     assert sum((grid < 0).sum() for grid in grids) / sum(grid.size for grid in grids) < 0.08
     np.testing.assert_array_equal(plan, batcher.plan(32, seed=0, epoch=0))
     for other in batcher.plan(32, seed=0, epoch=1), batcher.plan(32, seed=1, epoch=0):
         assert not {frozenset(batch) for batch in plan} & {frozenset(batch) for batch in other}
+
+
+def test_a_host_packs_only_its_own_shards(monkeypatch):
+    corpus = build_corpus([Pair("a " * (i % 9 + 1), f"b{i}") for i in range(32)], Config())
+    batcher, packed = Batcher(corpus, Vocabulary(corpus.words, None), markers=False), []
+    whole, _ = one_batch(batcher, np.arange(32), 8)
+    monkeypatch.setattr(batching, "place", lambda *given: packed.append(1) or place(*given))
+    draft = batcher.draft(np.arange(32), 8, [2, 3])
+    own = batcher.training_batch(draft._replace(rows=whole.packing.shape[-1]))
+    assert len(packed) == 2
+    jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b[2:4]), own, whole)

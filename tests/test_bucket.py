@@ -4,13 +4,13 @@ import jax
 import numpy as np
 
 from tests import bucket
-from tests.helpers import PAIRS, final_state, metrics, run_python, serving
+from tests.helpers import PAIRS, final_state, instead, metrics, run_python, serving
 
 
 def test_a_run_lives_in_a_bucket(esim, tiny, files, workdir, tmp_path, monkeypatch):
     """Data, workdir and export on gs://, with a resume past a save that was cut short."""
     objects = {"train.tsv": (1, (files / "train.tsv").read_bytes())}
-    train = [*tiny, "--workdir=gs://bucket/run", "--config.data.train=gs://bucket/train.tsv"]
+    train = [*tiny, "--workdir=gs://bucket/run", *instead("train", "gs://bucket/train.*")]
     train.append("--config.train.checkpoint_every=5")
     code = """
 import json, sys

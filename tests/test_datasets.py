@@ -97,6 +97,24 @@ def test_a_wrong_checksum_keeps_nothing(server, empty_cache):
     assert not [path for path in (empty_cache / "downloads").iterdir() if path.stat().st_size > 99]
 
 
+def test_a_mirror_stands_in_and_the_real_cause_is_named(server, monkeypatch):
+    server.offer("snli", BLOB)
+    url, sha256, _ = DOWNLOADS["snli"]
+    monkeypatch.setitem(DOWNLOADS, "snli", Download(url.replace("http:", "https:"), sha256))
+    with pytest.raises(EsimError, match="SSL"):  # the server does not speak it
+        fetch("snli", "data.archive")
+    monkeypatch.setitem(DOWNLOADS, "snli", Download(url + ".gone", sha256, (url,)))
+    assert fetch("snli", "data.archive").read_bytes() == BLOB
+
+
+def test_a_bucket_as_the_tfds_folder_is_left_alone(empty_cache, tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", "gs://bucket/tfds")
+    (tmp_path / "sample.zip").write_bytes(snli(3))
+    splits = Splits(DataConfig(name="snli", archive=str(tmp_path / "sample.zip")), 0)
+    assert len(list(splits.pairs("dev"))) == 4
+    assert list((empty_cache / "tfds").rglob("esim_snli-dev.array_record*"))
+
+
 def test_a_local_archive_and_the_official_one_stay_apart(server, tmp_path):
     server.offer("snli", snli(5))
     (tmp_path / "sample.zip").write_bytes(snli(3))

@@ -17,7 +17,7 @@ from esim_jax.data.reading.pairs import label_reader
 from esim_jax.data.reading.teacher import Teacher, TeacherReader
 from esim_jax.errors import EsimError
 from esim_jax.training.loss import batch_loss, targets_of
-from tests.helpers import PAIRS, metrics, probabilities
+from tests.helpers import PAIRS, instead, metrics, probabilities
 
 SHARES = {"contradiction": 0.7, "entailment": 0.2, "neutral": 0.1}
 
@@ -41,7 +41,7 @@ def rewritten(files, path, change):
         for index, (premise, hypothesis, label, *_) in enumerate(rows)
     ]
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
-    return f"--config.data.train={path}"
+    return instead("train", path)
 
 
 @pytest.mark.parametrize("temperature", [1.0, 3.0])
@@ -106,7 +106,7 @@ def test_what_predict_writes_trains_alike_in_each_format(esim, tiny, files, work
     for name in "taught.jsonl", "taught.csv":
         data, run = tmp_path / name, tmp_path / f"{name}.run"
         esim("predict", "--model", workdir, "--data", files / "train.tsv", "--output", data)
-        settings = f"--config.data.train={data}", "--config.train.max_steps=3"
+        settings = *instead("train", data), "--config.train.max_steps=3"
         assert "93 pairs have a teacher's" in esim(*tiny, *settings, "--workdir", run).err
         losses.append([record["loss"] for record in metrics(run)])
     assert losses[0] == pytest.approx(losses[1])
@@ -116,12 +116,12 @@ def test_what_predict_writes_trains_alike_in_each_format(esim, tiny, files, work
 def test_a_student_learns_the_probabilities_of_pairs_without_labels(esim, tiny, files, tmp_path):
     data = rewritten(files, tmp_path / "a.jsonl", lambda *_: {"probabilities": SHARES})
     command = [*tiny, "--workdir", tmp_path / "run", "--config.train.learning_rate=0.02"]
-    esim(*command, data)
+    esim(*command, *data)
     learnt = probabilities(esim_jax.load(tmp_path / "run").predict(PAIRS[:1]))
     np.testing.assert_allclose(learnt, [[0.2, 0.1, 0.7]], atol=0.1)
     other = {"probabilities": SHARES | {"entailment": 0.1, "neutral": 0.2}}
     changed = rewritten(files, tmp_path / "b.jsonl", lambda *_: other)
-    assert "the train data has changed" in esim(*command, changed, status=2).err
+    assert "the train data has changed" in esim(*command, *changed, status=2).err
 
 
 def test_rows_with_labels_and_rows_with_probabilities_mix(esim, tiny, files, tmp_path):
@@ -129,14 +129,14 @@ def test_rows_with_labels_and_rows_with_probabilities_mix(esim, tiny, files, tmp
         return [{"probabilities": SHARES}, {"label": label}, {}][index % 3]
 
     data = rewritten(files, tmp_path / "mixed.jsonl", change)
-    said = esim(*tiny, data, "--workdir", tmp_path / "run", "--config.train.max_steps=1").err
+    said = esim(*tiny, *data, "--workdir", tmp_path / "run", "--config.train.max_steps=1").err
     assert "31 pairs have a teacher's probabilities, 31 in place of a label" in said
     assert "train: 62 pairs; 31 without a label left out" in said
 
 
 def test_a_weight_of_zero_trains_on_the_labels_alone(esim, tiny, files, workdir, tmp_path):
     data = rewritten(files, tmp_path / "a.jsonl", lambda _, y: {"label": y, "probabilities": "?"})
-    command = [*tiny, data, "--workdir", tmp_path / "run", "--config.train.max_steps=3"]
+    command = [*tiny, *data, "--workdir", tmp_path / "run", "--config.train.max_steps=3"]
     assert "set train.teacher_weight to 0" in esim(*command, status=2).err
     esim(*command, "--config.train.teacher_weight=0")
     found, expected = ([r["loss"] for r in metrics(run)] for run in (tmp_path / "run", workdir))

@@ -24,8 +24,10 @@ from esim_jax.model.attention import attend
 from esim_jax.model.dropout import PairDropout
 from esim_jax.model.layers import BiLSTM
 from esim_jax.model.network import build_network, initial_params, run_network
+from esim_jax.model.packed import lstm as packed_lstm
 from esim_jax.model.pooling import mean_max_pool
 from tests import reference
+from tests.helpers import one_batch
 
 LENGTHS = [(1, 4), (7, 1), (3, 5), (2, 2)]
 ABLATIONS = [settings for _, settings in RUNS.values() if settings]
@@ -60,7 +62,7 @@ class Case:
         vocabulary = Vocabulary(self.corpus.words, None)
         self.batcher = Batcher(self.corpus, vocabulary, markers=config.model.markers)
         self.batcher.lexicon = self.batcher.lexicon._replace(vectors=self.vectors)
-        batch, _ = self.batcher.training_batch(np.array([*range(len(lengths)), -1]), 1)
+        batch, _ = one_batch(self.batcher, np.array([*range(len(lengths)), -1]), 1)
         self.batch = jax.tree.map(lambda x: jnp.asarray(x[0]), batch)
         self.settings = {key.removeprefix("model."): value for key, value in settings.items()}
 
@@ -78,7 +80,9 @@ class Case:
             trees = (None, None) if self.config.model.trees == "none" else trees
             vectors = [self.vectors[side] for side in ids]
             own = [[mask[row] for mask in masks]] if masks else []
-            yield reference.forward(weights, ids, vectors, trees, *own, **self.settings)
+            rarity = [self.batcher.lexicon.rarity[side] for side in ids]
+            settings = self.settings | {"rarities": rarity}
+            yield reference.forward(weights, ids, vectors, trees, *own, **settings)
 
     def check_outputs(self, output, masks=()):
         for row, (logits, *attention) in enumerate(self.expected(self.exact, masks)):
@@ -96,7 +100,8 @@ class Case:
     [{}, {"model.embedding": "single"}, {"model.embedding": "single", "model.trees": "parse"}],
     ids=["dual", "single", "tree"],
 )
-def test_training_matches_the_equations_with_its_dropout_and_gradients(settings):
+def test_training_matches_the_equations_with_its_dropout_and_gradients(settings, monkeypatch):
+    monkeypatch.setattr(packed_lstm, "one_loop_each", lambda _: not settings)  # as at full width
     case = Case(settings | {"model.dropout": 0.25})
     mix = np.random.default_rng(1).normal(size=(len(LENGTHS), 3))
 
@@ -234,6 +239,12 @@ def test_masking_equals_slicing(a, b, seed):
     real = x[1, 0, :b]
     pooled = mean_max_pool(hypothesis, lengths[1])[0]
     np.testing.assert_allclose(pooled, [*real.mean(0), *real.max(0)], atol=1e-6)
+
+
+def test_match_features_and_symmetry_match_the_equations():
+    options = ["exact_match", "soft_match", "rarity", "symmetric"]
+    case = Case({f"model.{option}": True for option in options})
+    case.check_outputs(jax.jit(case.output)(case.params))
 
 
 def test_the_bilstm_works_alone_on_padded_arrays():

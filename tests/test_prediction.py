@@ -11,9 +11,9 @@ import pytest
 from matplotlib import font_manager
 
 import esim_jax
+from esim_jax.data.batches import blocks as cutting
 from esim_jax.data.pairs import Pair
-from esim_jax.inference import predictor
-from esim_jax.inference.scoring import scoring_step
+from esim_jax.inference.scoring import logits, scoring_step
 from tests.helpers import PAIRS, probabilities, right_branching
 
 
@@ -39,7 +39,7 @@ def test_threads_get_their_own_answers(model):
 
 def test_varied_lengths_do_not_keep_compiling(model):
     rng, member = random.Random(0), model._members[0]
-    step = scoring_step(member.network, member.mesh)
+    step = scoring_step(member.network, member.mesh, logits)
     before = step._cache_size()
     for _ in range(40):
         count = rng.choice([1, rng.randrange(300)])
@@ -48,14 +48,14 @@ def test_varied_lengths_do_not_keep_compiling(model):
 
 
 def test_a_stream_is_read_a_block_at_a_time(model, monkeypatch):
-    monkeypatch.setattr(predictor, "_BLOCK_PAIRS", 5)
+    monkeypatch.setattr(cutting, "_MOST_PAIRS", 5)
     counter = itertools.count()
     blocks = model._blocks(Pair(f"man {i}", "chef") for i in counter)
     assert [len(next(blocks).pairs) for _ in range(2)] == [5, 5]
     assert next(counter) == 10
 
 
-@pytest.mark.parametrize("pairs", [PAIRS[0], [("one",)], [("a", None)], [{"a": 1, "b": 2}], [3]])
+@pytest.mark.parametrize("pairs", [PAIRS[0], [("one",)], [("a", 1)], [{"a": 1, "b": 2}], [3], 3])
 def test_python_callers_get_a_clear_error(model, pairs):
     with pytest.raises(esim_jax.EsimError, match="premise, hypothesis"):
         model.predict(pairs)

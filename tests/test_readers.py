@@ -4,8 +4,13 @@ import gzip
 import io
 import json
 import logging
+import lzma
+import pickle
+import tarfile
 import zipfile
 
+import openpyxl
+import pandas
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -13,6 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from esim_jax.config import FileConfig
+from esim_jax.data.reading import text
 from esim_jax.data.reading.pairs import read_pairs
 from esim_jax.errors import EsimError
 
@@ -30,9 +36,9 @@ def tsv(*rows):
 
 
 def spreadsheet(*rows, **dialect):
-    text = io.StringIO()
-    csv.writer(text, **dialect).writerows(rows)
-    return text.getvalue()
+    buffer = io.StringIO()
+    csv.writer(buffer, **dialect).writerows(rows)
+    return buffer.getvalue()
 
 
 def json_lines(records):
@@ -50,6 +56,31 @@ def zipped(members):
 def parquet():
     data = io.BytesIO()
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(RECORDS), data)
+    return data.getvalue()
+
+
+def workbook(*sheets):
+    book, data = openpyxl.Workbook(write_only=True), io.BytesIO()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save(data)
+    return data.getvalue()
+
+
+def tarred(content):
+    data, member = io.BytesIO(), tarfile.TarInfo("data/pairs.tsv")
+    member.size = len(content)
+    with tarfile.open(fileobj=data, mode="w") as archive:
+        archive.addfile(member, io.BytesIO(content))
+    return data.getvalue()
+
+
+def arrow(writer):
+    data, table = io.BytesIO(), pyarrow.Table.from_pylist(RECORDS)
+    with writer(data, table.schema) as stream:
+        stream.write(table)
     return data.getvalue()
 
 
@@ -134,6 +165,33 @@ SAVED = {
     "indented json array": json.dumps(RECORDS, indent=2),
     "parquet": parquet(),
     "zip": zipped({"data/pairs.tsv": CLEAN, "__MACOSX/._pairs.tsv": "x", "README.txt": "x"}),
+    "xz": lzma.compress(CLEAN.encode()),
+    "tar.gz": gzip.compress(tarred(CLEAN.encode("utf-16"))),
+    "gzip in a zip": zipped({"pairs.tsv.gz": gzip.compress(CLEAN.encode())}),
+    "xlsx": workbook([HEADER, *ROWS]),
+    "xlsx with a title": workbook(
+        [["Notes"]],
+        [
+            [None, "Mine"],
+            [],
+            [None, "a", "b", "y"],
+            *([None, *r] for r in ROWS),
+            [None, "Total", None, 3],
+        ],
+    ),
+    "arrow file": arrow(pyarrow.ipc.new_file),
+    "arrow stream": arrow(pyarrow.ipc.new_stream),
+    "json lists": json.dumps([HEADER, *ROWS]),
+    "json lines of lists": json_lines(ROWS),
+    "json of columns": json.dumps(dict(zip(HEADER, zip(*ROWS, strict=True), strict=True))),
+    "json objects in a row": "\n".join(json.dumps(record, indent=1) for record in RECORDS),
+    **{
+        f"pandas {orient}": pandas.DataFrame(RECORDS).to_json(orient=orient).encode("utf-8-sig")
+        for orient in ("columns", "index", "split", "table", "values")
+    },
+    "pandas csv": pandas.DataFrame(ROWS).to_csv(),
+    "other names, swapped": tsv(["s2", "s1", "y"], *((h, p, y) for p, h, y in ROWS)),
+    "other names, with ids": tsv(["qid", "hypo", "text", "y"], *((1, h, p, y) for p, h, y in ROWS)),
     "no header": tsv(*ROWS),
     "no header, csv": spreadsheet(*ROWS),
     "label first, id last": tsv(*((y, p, h, 100 + i) for i, (p, h, y) in enumerate(ROWS))),
@@ -169,8 +227,7 @@ def test_headerless_chinese_with_chinese_labels(read):
 def test_other_columns_by_name_or_position(read, options):
     content = tsv(["verdict", "right", "left"], *(row[::-1] for row in ROWS))
     assert read(content, **options) == ROWS
-    with pytest.raises(EsimError, match=r"'verdict', 'right', 'left'.*data\.columns"):
-        read(content)
+    assert read(content) == [(h, p, y) for p, h, y in ROWS]  # in the file's order
 
 
 def test_quotes_that_are_text_merge_no_rows(read):
@@ -225,10 +282,23 @@ def test_an_extension_does_not_outweigh_the_content(tmp_path):
     assert [p[:3] for p in read_pairs(str(tmp_path / "unpacked.tsv.gz"), FileConfig())] == ROWS
 
 
+def test_a_part_is_chosen_by_name(read):
+    assert read(workbook([HEADER, ROWS[0]], [HEADER, *ROWS]), part="Sheet1") == ROWS
+    assert read(zipped({"x/a.tsv": "", "x/b.tsv": CLEAN}), part="b.tsv") == ROWS
+    assert read(json.dumps({"train": RECORDS[:1], "test": RECORDS}), part="test") == ROWS
+
+
+def test_endless_empty_lines_are_refused(read, monkeypatch):
+    monkeypatch.setattr(text, "_MOST_EMPTY_LINES", 1000)
+    assert read(CLEAN + "\n" * 1000) == ROWS
+    with pytest.raises(EsimError, match="more empty lines than the limit"):
+        read(CLEAN + "\t\t\n" * 1100)
+
+
 def test_the_layout_is_logged(read, caplog):
     with caplog.at_level(logging.INFO, "esim_jax"):
         read(SAVED["semicolons"])
-    assert "semicolon-separated, header on line 1, quoting csv; premise=premise" in caplog.text
+    assert "semicolon-separated, quoting csv, header on line 1; premise=premise" in caplog.text
 
 
 REFUSED = {
@@ -239,7 +309,7 @@ REFUSED = {
     "huge object": ('[{"premise": "' + "a" * 5_000_000, "line 1: a row is longer"),
     "deep json": ('{"premise": ' + "[" * 50_000, "nested deeper"),
     "json past the limit": ('{"a": ' + "[" * 150 + "]" * 150 + "}", "nested deeper"),
-    "deep array": ("[" * 50_000, "not valid JSON"),
+    "deep array": ("[" * 50_000, "nested deeper"),
     "cut json": (json_lines(RECORDS)[:-9], "line 3: not valid JSON"),
     "cut array": (json.dumps(RECORDS)[:-1], "not closed"),
     "absent key": (json_lines([RECORDS[0], {"premise": "a"}]), "line 2: there is no 'hypothesis'"),
@@ -255,7 +325,22 @@ REFUSED = {
     "cut parquet": (parquet()[:-20], "not whole Parquet"),
     "zip with a gap": (SAVED["zip"][:60] + SAVED["zip"][70:], "damaged or cut off"),
     "two members": (zipped({"a.tsv": CLEAN, "b.tsv": CLEAN}), "2 data files"),
-    "xlsx": (zipped({"[Content_Types].xml": ""}), "save it as CSV"),
+    "other office file": (zipped({"[Content_Types].xml": ""}), "save it as one, or as CSV"),
+    "pickle": (pickle.dumps(RECORDS), "a pickle"),
+    "web page": ("<!DOCTYPE html>\n<html>a, b</html>", "download the raw file"),
+    "two sheets": (workbook([HEADER, *ROWS], [HEADER, *ROWS]), "2 sheets.*--part"),
+    "two lists": (json.dumps({"train": RECORDS, "test": RECORDS}), "2 lists.*--part"),
+    "another header": (CLEAN + tsv(["q1", "q2", "label"], *ROWS), "line 5: another header"),
+    "another label key": (
+        json_lines([RECORDS[0], {**dict(zip(HEADER[:2], "ab", strict=True)), "y": 1}]),
+        "line 2.*'y' is new",
+    ),
+    "header or pair": (tsv(["Hello", "Bye"], *(row[:2] for row in ROWS)), "--header"),
+    "too wide": (CLEAN.replace("\n", "\t" * 30_000 + "\n"), "more columns than the limit"),
+    "row of many lines": (
+        "premise,hypothesis,label\na,b,c" + ',"d\n"' * 300_000,
+        "a row is longer",
+    ),
 }
 
 
@@ -267,7 +352,7 @@ def test_refusals_name_the_file_and_the_cause(read, case):
 
 
 sentence = st.text(st.sampled_from("ab ,;|\"'\t\n\\我é{["), max_size=12).map(
-    lambda text: "w" + text
+    lambda rest: "w" + rest
 )
 tables = st.lists(st.tuples(sentence, sentence, st.sampled_from("xy")), min_size=1, max_size=6)
 

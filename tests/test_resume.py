@@ -16,7 +16,7 @@ from esim_jax.paths import locate
 from esim_jax.storage.workdir import claim
 from esim_jax.training.run import run
 from esim_jax.training.trainer import Trainer
-from tests.helpers import final_state, metrics, snapshot
+from tests.helpers import final_state, instead, metrics, snapshot
 
 
 def assert_same_run(found, expected):
@@ -65,7 +65,7 @@ def test_a_new_machine_needs_neither_the_vectors_nor_the_cache(
     esim, tiny, files, copy, tmp_path, empty_cache
 ):
     moved = [
-        f"--config.data.{s}={shutil.copy(files / f'{s}.tsv', tmp_path)}" for s in ("train", "dev")
+        x for s in ("train", "dev") for x in instead(s, shutil.copy(files / f"{s}.tsv", tmp_path))
     ]
     gone = f"--config.vectors.path={tmp_path / 'vectors.txt'}"
     esim(*tiny, *moved, gone, "--workdir", copy, "--config.train.epochs=3")
@@ -138,7 +138,7 @@ def test_a_run_with_no_readable_checkpoint_is_not_started_over(esim, tiny, copy)
 
 def test_a_loss_that_is_not_finite_stops_and_keeps_the_checkpoints(esim, tiny, copy, monkeypatch):
     def poison(trainer):
-        trainer.state.weights["embedding"] *= np.nan
+        trainer.state.weights["output"]["bias"] *= np.nan
 
     before = snapshot(copy / "checkpoints")
     at_step(monkeypatch, 27, poison)

@@ -1,5 +1,8 @@
+import itertools
 import json
 import re
+import time
+import types
 
 import jax
 import numpy as np
@@ -18,18 +21,18 @@ from esim_jax.model.network import build_network, run_network
 from esim_jax.storage.saved import read_model
 from esim_jax.training import loop
 from esim_jax.training.loss import Targets
+from esim_jax.training.new_model import prepare
 from esim_jax.training.optimizer import clipped_adam
-from esim_jax.training.preparation import load_data, new_model
 from esim_jax.training.schedule import Schedule
-from esim_jax.training.step import State, training_step
-from tests.helpers import PAIRS, ROOT, final_state, metrics, probabilities
+from esim_jax.training.state import initial_state
+from esim_jax.training.step import training_step
+from tests.helpers import PAIRS, ROOT, final_state, instead, metrics, one_batch, probabilities
 
 
 @pytest.fixture(scope="module")
 def start(tiny):
     config = freeze(esim_jax.load_config("demo"), parse_overrides(tiny[2:]))
-    data = load_data(config)
-    spec, params = new_model(config, data, None)
+    data, spec, params = prepare(config)
     return spec, params, data.batchers(spec)
 
 
@@ -60,30 +63,31 @@ def test_the_workdir_has_logs_a_config_and_a_curve(workdir):
 def test_steps_are_optax_adam_with_clipping_on_the_mean_loss(start):
     spec, params, splits = start
     network = build_network(spec.config.model, *spec.sizes)
-    batch, pairs = splits["train"].training_batch(np.array([0, 1, 2, -1]), 1)
-    labels = splits["train"].corpus.labels[pairs]
-    targets = Targets(labels, np.float32([[1, 1, 1, 0]]) / 3)
     step = training_step(network, clipped_adam(0.01), devices.make_mesh())
     adam = optax.chain(optax.clip_by_global_norm(0.01), optax.adam(0.01))
 
     @jax.jit
-    def plain(params, moments, index):
+    def plain(params, moments, index, batch, labels):
         def loss(params):
             key = jax.random.fold_in(jax.random.key(np.uint32(7)), index)
-            logits = run_network(
-                network, params, jax.tree.map(lambda x: jax.numpy.array(x[0]), batch), key
-            ).logits
+            logits = run_network(network, params, jax.tree.map(lambda x: x[0], batch), key).logits
             return optax.softmax_cross_entropy_with_integer_labels(logits, labels[0])[:3].mean()
 
         updates, moments = adam.update(jax.grad(loss)(params), moments)
         return optax.apply_updates(params, updates), moments
 
-    state, moments = State(params, clipped_adam(0.01).init(params)), adam.init(params)
-    for index in range(3):
+    state, moments = initial_state(params, clipped_adam(0.01)), adam.init(params)
+    for index in range(6):  # other pairs each time, so that rows sit out steps and come back
+        batch, pairs = one_batch(splits["train"], [index % 4, 5, index % 4 + 6, -1])
+        labels = splits["train"].corpus.labels[pairs]
+        targets = Targets(labels, np.float32([[1, 1, 1, 0]]) / 3)
         numbers = np.uint32(7), np.uint32(index), np.float32(0.01)
         state, _ = step(jax.device_get(state), *numbers, batch, targets)
-        params, moments = plain(params, moments, index)
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), state.weights, params)
+        params, moments = plain(params, moments, index, batch, labels)
+    assert abs(state.table.values - params["embedding"]).max() > 1e-3  # some rows are behind
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), state.all_weights(), params
+    )
 
 
 def test_a_trained_model_reads_the_vector_files_own_rows_and_saves_none(start, files, workdir):
@@ -113,7 +117,7 @@ def test_the_rate_halves_on_a_plateau_until_patience_ends():
     for score in 0.5, 0.5, 0.6, 0.4, 0.6:
         assert schedule.why_finished(config) is None
         schedule.step += 10
-        schedule.end_epoch(config, score)
+        schedule.end_epoch(config, "accuracy", score)
         rates.append(schedule.rate(config, 10))
     assert (rates, schedule.best_step) == ([8, 4, 4, 2, 1], 30)
     assert "not improved" in schedule.why_finished(config)
@@ -135,7 +139,7 @@ def test_the_best_checkpoint_is_kept_and_used(esim, tiny, tmp_path, monkeypatch,
     scores, weights = iter([(0.9, 0.1), (0.8, 0.7), (0.1, 0.1), (0.1, 0.1)]), {}
 
     def scripted(trainer, _):
-        weights[trainer.schedule.step] = np.array(trainer.state.weights["embedding"])
+        weights[trainer.schedule.step] = np.array(trainer.state.all_weights()["embedding"])
         return dict(zip(("dev_accuracy", "dev_macro_f1"), next(scores), strict=True))
 
     monkeypatch.setattr(loop, "score_dev", scripted)
@@ -174,7 +178,7 @@ def test_odd_sentences_train_without_vectors_and_the_profiler_writes_a_trace(esi
     odd = ["", "?!", "🙂", "他在跑步"] * 24
     rows = [f"{text}\t{odd[i - 1]}\t{i % 2}\n" for i, text in enumerate(odd)]
     (tmp_path / "odd.tsv").write_text("premise\thypothesis\tlabel\n" + "".join(rows))
-    data = [f"--config.data.{split}={tmp_path / 'odd.tsv'}" for split in ("train", "dev")]
+    data = [*instead("train", tmp_path / "odd.tsv"), *instead("dev", tmp_path / "odd.tsv")]
     settings = "--config.vectors.path=", "--config.train.profile_steps=2"
     esim(*tiny, *data, *settings, "--workdir", tmp_path / "run")
     assert metrics(tmp_path / "run")[-1]["loss"] < metrics(tmp_path / "run")[0]["loss"]
@@ -207,15 +211,15 @@ def test_the_steps_lower_for_accelerators_without_host_callbacks(start, platform
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), trees
         )
 
-    batch, pairs = train.training_batch(np.arange(16), count)
+    batch, pairs = one_batch(train, np.arange(16), count)
     adam = clipped_adam(10)
     numbers = np.uint32(0), np.uint32(0), np.float32(1)
-    whole = abstract(devices.WHOLE, State(params, adam.init(params)), *numbers)
+    whole = abstract(devices.WHOLE, initial_state(params, adam), *numbers)
     sharded = abstract(devices.SHARDED, batch, Targets(batch.places, pairs.astype("f")))
     scored = abstract(devices.SHARDED, next(train.scoring_batches(count))[0])
     for step, inputs in [
         (training_step(network, adam, mesh), (*whole, *sharded)),
-        (scoring_step(network, mesh), (whole[0].weights, *scored)),
+        (scoring_step(network, mesh), (*abstract(devices.WHOLE, params), scored)),
     ]:
         exported = jax.export.export(step, platforms=[platform])(*inputs)
         assert exported.nr_devices == count
@@ -228,15 +232,24 @@ def test_a_batch_that_the_devices_cannot_share_names_sizes_that_work():
         devices.check_batch_size(30, 8)
 
 
-@pytest.mark.parametrize(
-    ("environment", "expected"),
-    [
-        ({}, False),
-        ({"SLURM_JOB_ID": "1", "SLURM_NTASKS": "4"}, False),
-        ({"SLURM_STEP_NUM_TASKS": "4"}, True),
-        ({"TPU_WORKER_HOSTNAMES": "localhost"}, False),
-        ({"TPU_WORKER_HOSTNAMES": "w0,w1"}, True),
-    ],
-)
-def test_only_a_cluster_looks_for_other_hosts(environment, expected):
-    assert devices.in_cluster(environment) == expected
+def test_checkpoints_can_be_spaced_by_time(esim, tiny, tmp_path, monkeypatch):
+    saved, clock = [], itertools.count(0, 10)
+    monkeypatch.setattr(
+        loop,
+        "time",
+        types.SimpleNamespace(monotonic=clock.__next__, perf_counter=time.perf_counter),
+    )
+    monkeypatch.setattr(loop, "_save", lambda trainer, *_: saved.append(trainer.schedule.step))
+    settings = "checkpoint_seconds=45", "checkpoint_every=2", "epochs=1"
+    esim(*tiny, "--workdir", tmp_path, *(f"--config.train.{s}" for s in settings))
+    assert saved == [5, 10, 12]
+
+
+@pytest.mark.parametrize(("flags", "warns"), [("avx2 fma", True), ("avx2 avx512_bf16", False)])
+def test_a_cpu_without_bfloat16_is_said_to_be_slow(flags, warns, monkeypatch, tmp_path, caplog):
+    (tmp_path / "cpuinfo").write_text(f"flags : {flags}")
+    monkeypatch.setattr(devices, "Path", lambda _: tmp_path / "cpuinfo")
+    devices.warn_if_slow("float32", devices.make_mesh())
+    assert not caplog.text
+    devices.warn_if_slow("bfloat16", devices.make_mesh())
+    assert ("will be slower" in caplog.text) == warns

@@ -1,6 +1,6 @@
 """A scikit-learn estimator over two columns of text."""
 
-import importlib.util
+import contextlib
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from esim_jax.data.pairs import is_missing
 from esim_jax.errors import EsimError
 
 _BASES: Any = ()
-if importlib.util.find_spec("sklearn"):  # without it, `from esim_jax import *` must still work
+with contextlib.suppress(ImportError):  # without it, `from esim_jax import *` must still work
     from sklearn.base import BaseEstimator, ClassifierMixin
 
     _BASES = ClassifierMixin, BaseEstimator

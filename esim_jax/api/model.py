@@ -19,7 +19,6 @@ from esim_jax.inference.predictor import Prediction, Predictor, average
 from esim_jax.inference.scoring import Scorer
 from esim_jax.paths import PathLike, write_bytes
 from esim_jax.storage.saved import read_model
-from esim_jax.storage.spec import BUILTIN
 
 
 class Model(Predictor):
@@ -74,8 +73,8 @@ class Model(Predictor):
         return _from_files, (folders,)
 
 
-def load(path: PathLike | Sequence[PathLike] = BUILTIN, /, *more: PathLike) -> Model:
-    """Load a workdir's best checkpoint, an export, `hf://OWNER/NAME`, or the shipped model.
+def load(path: PathLike | Sequence[PathLike], /, *more: PathLike) -> Model:
+    """Load a workdir's best checkpoint, an exported folder, or `hf://OWNER/NAME`.
 
     With several paths, as a list or as further arguments, their probabilities are averaged.
     """

@@ -12,7 +12,6 @@ from typing import Any, NoReturn
 from esim_jax.cli import evaluate, explain, export, predict, rank, train
 from esim_jax.errors import EsimError, brief
 from esim_jax.progress import showing_logs
-from esim_jax.storage.spec import BUILTIN
 
 _COMMANDS = {
     "train": train,
@@ -52,8 +51,6 @@ def run_command(arguments: Sequence[str] | None = None) -> int:
     try:
         flags, rest = parser.parse_known_args(arguments)
         flags.overrides = rest
-        if flags.command != "train":
-            flags.model = flags.model or [BUILTIN]
         if flags.overrides and flags.command != "train":
             parser.error(f"unrecognized arguments: {' '.join(flags.overrides)}")
         _COMMANDS[flags.command].run(flags)

@@ -12,8 +12,7 @@ from esim_jax.config import FileConfig
 from esim_jax.data.labels import parse_label_map
 from esim_jax.data.pairs import Pair
 from esim_jax.data.reading.files import display_name
-from esim_jax.errors import EsimError
-from esim_jax.storage.spec import BUILTIN, model_folder, read_config, read_manifest
+from esim_jax.storage.spec import model_folder, read_config, read_manifest
 from esim_jax.training.own_splits import own_split
 
 
@@ -59,10 +58,6 @@ def _data(flags: argparse.Namespace) -> tuple[str, list[Pair]]:
     if flags.data:
         name = display_name(names := "\n".join(flags.data))
         pairs = pairs_to_score(names, options, config.data, read_manifest(folder).labels)
-    elif flags.model[0] == BUILTIN:
-        raise EsimError(
-            "the shipped model comes without its data; give --data FILE, or --model DIR"
-        )
     else:
         defaults = dataclasses.asdict(FileConfig())
         given = {k: v for k, v in dataclasses.asdict(options).items() if v != defaults[k]}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from esim_jax.config import FileConfig
 from esim_jax.errors import EsimError
-from esim_jax.runtime import prepare_process
+from esim_jax.runtime import leave_the_tpu_alone, prepare_process
 from esim_jax.storage.spec import model_folder, read_manifest
 
 if TYPE_CHECKING:
@@ -14,9 +14,11 @@ if TYPE_CHECKING:
 
 
 def add_model(parser: argparse.ArgumentParser, *, several: bool) -> None:
-    about = "a workdir, an exported folder or hf://OWNER/NAME; default: the shipped model"
+    about = "a workdir, an exported folder or hf://OWNER/NAME"
     about += ". Repeat it to average models" * several
-    parser.add_argument("--model", "--workdir", action="append", metavar="DIR", help=about)
+    parser.add_argument(
+        "--model", "--workdir", action="append", required=True, metavar="DIR", help=about
+    )
 
 
 def add_file_options(parser: argparse.ArgumentParser) -> None:
@@ -60,6 +62,7 @@ def load_models(paths: list[str]) -> "Model":
     folders = list(map(model_folder, paths))
     for folder in folders:
         read_manifest(folder)
+    leave_the_tpu_alone()
     prepare_process()
     from esim_jax.api.model import load
 

@@ -25,18 +25,18 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(flags: argparse.Namespace) -> None:
     config = freeze(load_config(flags.config), parse_overrides(flags.overrides))
-    hosts = flags.coordinator, flags.num_processes, flags.process_id
-    if any(value is not None for value in hosts) and (
-        None in hosts or not 0 <= flags.process_id < flags.num_processes
+    cluster = flags.coordinator, flags.num_processes, flags.process_id
+    if any(value is not None for value in cluster) and (
+        None in cluster or not 0 <= flags.process_id < flags.num_processes
     ):
         raise EsimError("give --coordinator, --num-processes, and a --process-id below that number")
     Splits(config.data, config.seed).check_files()
     prepare_process()
-    from esim_jax import devices
+    from esim_jax import hosts
     from esim_jax.training.run import run
 
-    devices.join_hosts(*hosts)
-    if not devices.is_primary():
+    hosts.join_hosts(*cluster)
+    if not hosts.is_primary():
         logging.getLogger("esim_jax").setLevel(logging.WARNING)
     run(config, flags.workdir or Path("runs", Path(flags.config).stem))
 

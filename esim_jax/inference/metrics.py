@@ -47,7 +47,7 @@ def compute_metrics(
     f1 = 2 * right / np.maximum(support + chosen, 1)
     metrics = {
         "accuracy": float(right.sum() / total),
-        "accuracy_interval": wilson_interval(int(right.sum()), total),
+        "accuracy_interval": list(wilson_interval(int(right.sum()), total)),
         "examples": total,
         "loss": float(-log_probabilities[np.arange(total), gold].mean()),
         "macro_f1": float(f1[support + chosen > 0].mean()),

@@ -15,8 +15,8 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
-from esim_jax.devices import is_primary
 from esim_jax.errors import EsimError, brief
+from esim_jax.hosts import is_primary
 from esim_jax.paths import is_remote, list_folder
 from esim_jax.storage.spec import damaged
 
@@ -66,7 +66,7 @@ class Checkpoints:
                 self._drop_old()
 
     def newest(self, *names: str) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The named trees and the progress of the newest checkpoint that can be read."""
+        """Those of the named trees that the newest readable checkpoint has, and its progress."""
         steps = self.steps()
         for step in steps:
             try:
@@ -111,7 +111,8 @@ class Checkpoints:
         try:
             progress = dict(ocp.JsonCheckpointHandler().restore(path / _PROGRESS))
             checksums = progress.pop("checksums")
-            trees = {name: ocp.PyTreeCheckpointHandler().restore(path / name) for name in names}
+            saved = [name for name in names if name in checksums]
+            trees = {name: ocp.PyTreeCheckpointHandler().restore(path / name) for name in saved}
         except Exception as error:  # Orbax and TensorStore raise many kinds
             raise DamagedCheckpointError(brief(error)) from error
         if any(_checksum(tree) != checksums[name] for name, tree in trees.items()):

@@ -28,7 +28,6 @@ from esim_jax.paths import PathLike, is_remote, locate, reading, write_bytes, wr
 FORMAT_VERSION = 2
 MANIFEST, CONFIG, VOCABULARY = "manifest.json", "config.json", "vocabulary.json"
 WEIGHTS = "weights.safetensors"
-BUILTIN = "builtin:nli"
 FILES = (MANIFEST, CONFIG, VOCABULARY, TABLE_FILE, WORDS_FILE, TOKENIZER_FILE)
 
 _FOR_RUNTIMES = ("pad_token_id", "id2label")  # which other programs look for in a config
@@ -106,11 +105,7 @@ def upgrade(folder: Path) -> None:
 
 def model_folder(path: PathLike) -> Path:
     """Where a model lies. One on the hub is fetched first: its data files, and nothing else."""
-    if (name := str(path)).startswith("builtin:"):
-        if name != BUILTIN:
-            raise EsimError(f"there is no {name}; the shipped model is {BUILTIN}")
-        return Path(__file__).parents[1] / "builtin" / "nli"
-    if not hub.on_hub(name):
+    if not hub.on_hub(name := str(path)):
         return locate(path)
     advice = "Check the name, or give a folder that esim export wrote"
     folder = hub.fetch(name, MANIFEST, advice).parent

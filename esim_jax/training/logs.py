@@ -10,8 +10,8 @@ from typing import Any
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from esim_jax.devices import is_primary
 from esim_jax.errors import EsimError, brief
+from esim_jax.hosts import is_primary
 from esim_jax.paths import is_remote, write_bytes
 from esim_jax.storage.workdir import METRICS, TENSORBOARD
 

@@ -6,12 +6,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import jax
-import numpy as np
-from flax import serialization
-
+from esim_jax.config import TrainConfig
 from esim_jax.data.batches.batcher import Batcher
-from esim_jax.devices import is_primary
+from esim_jax.hosts import from_all_hosts, is_primary
 from esim_jax.progress import ProgressBar
 from esim_jax.storage.checkpoints import Checkpoints
 from esim_jax.storage.workdir import LEARNING_CURVE, TENSORBOARD
@@ -28,15 +25,16 @@ def train_to_the_end(
     trainer: Trainer, dev: dict[str, Batcher], workdir: Path, checkpoints: Checkpoints
 ) -> None:
     config, schedule = trainer.config, trainer.schedule
-    logs = Logs(workdir, schedule.step)
+    logs, saved_at = Logs(workdir, schedule.step), time.monotonic()
     with stop_requests() as stop_requested, profiler(trainer, str(workdir / TENSORBOARD)) as trace:
         try:
             while not (reason := schedule.why_finished(config)):
                 for scored in logged_steps(trainer, dev, logs):
                     trace()
                     stop = stop_requested(schedule.step)
-                    if scored or stop or schedule.step % config.checkpoint_every == 0:
+                    if scored or stop or _save_is_due(config, schedule.step, saved_at):
                         _save(trainer, logs, checkpoints)
+                        saved_at = time.monotonic()
                     if stop:
                         raise Interrupted(stop, schedule.step)
                 _draw(trainer, logs, workdir)
@@ -86,13 +84,22 @@ def logged_steps(trainer: Trainer, dev: dict[str, Batcher], logs: Logs) -> Itera
                 return
 
 
+def _save_is_due(config: TrainConfig, step: int, saved_at: float) -> bool:
+    if not config.checkpoint_seconds:
+        return step % config.checkpoint_every == 0
+    # The hosts wait for each other at a log record anyway. The first one's clock counts.
+    late = time.monotonic() - saved_at >= config.checkpoint_seconds
+    return step % config.log_every == 0 and bool(from_all_hosts(late)[0])
+
+
 def _save(trainer: Trainer, logs: Logs, checkpoints: Checkpoints) -> None:
     trainer.collect_losses()
     checkpoints.wait()
-    state = jax.tree.map(np.array, trainer.state)  # a copy: the next step reuses the buffers
-    require_finite(state, f"the weights at step {trainer.schedule.step} are")
+    require_finite(
+        trees := trainer.state.saved(), f"the weights at step {trainer.schedule.step} are"
+    )
     logs.flush()
-    checkpoints.save(serialization.to_state_dict(state), dataclasses.asdict(trainer.schedule))
+    checkpoints.save(trees, dataclasses.asdict(trainer.schedule))
 
 
 def _draw(trainer: Trainer, logs: Logs, workdir: Path) -> None:

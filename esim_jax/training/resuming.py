@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 # Limits are compared with the progress made, and data with its digests; the rest change no weight.
 _FREE = {
     "train.epochs", "train.max_steps", "train.checkpoint_every", "train.log_every",
-    "train.profile_steps", "vectors.path",
+    "train.checkpoint_seconds", "train.profile_steps", "vectors.path",
 }  # fmt: skip
 _CHECKED_DATA_KEYS = {"data.tokenizer", "data.min_count", "data.max_tokens", "data.positive_label"}
 

@@ -6,27 +6,20 @@ import logging
 from pathlib import Path
 from typing import Any
 
-import jax
-import numpy as np
 import optax
-from flax import serialization
-from jax.experimental import multihost_utils
 from ml_collections import ConfigDict
 
-from esim_jax import devices
-from esim_jax.cache import digest_of
+from esim_jax import devices, hosts
 from esim_jax.config import Config, flatten, freeze
 from esim_jax.data.datasets.catalogue import DOWNLOADS
 from esim_jax.data.datasets.splits import Splits
 from esim_jax.data.words import pretrained
-from esim_jax.errors import EsimError
 from esim_jax.hub import on_hub
 from esim_jax.paths import PathLike, locate, reading
 from esim_jax.runtime import prepare_process, root_logger_left_alone
 from esim_jax.storage.checkpoints import Checkpoints
 from esim_jax.storage.saved import read_model
 from esim_jax.storage.spec import (
-    BUILTIN,
     ModelSpec,
     read_spec,
     upgrade,
@@ -40,13 +33,13 @@ from esim_jax.training.new_model import prepare
 from esim_jax.training.optimizer import clipped_adam
 from esim_jax.training.preparation import Data, load_data
 from esim_jax.training.schedule import Schedule
-from esim_jax.training.step import State
+from esim_jax.training.state import State, initial_state, restored_state
 from esim_jax.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
 _PATHS = ("data.archive", "data.train", "data.dev", "data.test", "vectors.path", "train.init_from")
-_NAMES = ("", "-", BUILTIN, pretrained.BY_LANGUAGE, *DOWNLOADS)
+_NAMES = ("", "-", pretrained.BY_LANGUAGE, *DOWNLOADS)
 
 
 def train(config: ConfigDict | PathLike, workdir: PathLike) -> None:
@@ -71,20 +64,22 @@ def run(config: Config, workdir: PathLike, optimizer: Any = None) -> None:
     optimizer = optimizer or clipped_adam(config.train.clip_norm)
     Splits(config.data, config.seed).check_files()
     prepare_process()
-    devices.join_hosts()
+    hosts.join_hosts()
     mesh = devices.make_mesh()
     devices.check_batch_size(config.train.batch_size, mesh.size)
-    with claim(folder) if devices.is_primary() else contextlib.nullcontext():
+    devices.warn_if_slow(config.train.dtype, mesh)
+    with claim(folder) if hosts.is_primary() else contextlib.nullcontext():
+        hosts.check_shared(folder)
         checkpoints = Checkpoints(folder)
         if checkpoints.steps():
             spec, data, state, schedule = _resume(config, folder, checkpoints, optimizer)
         else:
             spec, data, state, schedule = *_start(config, folder, optimizer), Schedule()
-        if devices.is_primary():
+        if hosts.is_primary():
             checkpoints.discard_after(schedule.step)
-        _agree(schedule.step)
+        hosts.agree(schedule.step)
         batchers, kind = data.batchers(spec), mesh.devices.flat[0].device_kind
-        weights = f"{optax.tree.size(state.weights):,}"
+        weights = f"{optax.tree.size((state.weights, state.table and state.table.values)):,}"
         log.info("%s weights, on %d %s device(s)", weights, mesh.size, kind)
         trainer = Trainer(spec, batchers.pop("train"), optimizer, mesh, state, schedule)
         del state  # the devices have it now
@@ -104,10 +99,10 @@ def _start(config: Config, workdir: Path, optimizer: Any) -> tuple[ModelSpec, Da
         config = freeze(config, {"vectors.path": "" if parent else pretrained.settled(path, pairs)})
     data, spec, params = prepare(config, parent)
     trained_on = data.digests() | {"vectors": resuming.vectors_digest(config)}
-    _agree(trained_on, *_shared_settings(config))
-    if devices.is_primary():
+    hosts.agree(trained_on, *_shared_settings(config))
+    if hosts.is_primary():
         write_spec(workdir, dataclasses.replace(spec, trained_on=trained_on), "workdir")
-    return spec, data, State(params, optimizer.init(params))
+    return spec, data, initial_state(params, optimizer)
 
 
 def _resume(
@@ -128,13 +123,12 @@ def _resume(
     trees, progress = checkpoints.newest(*State._fields)
     schedule = Schedule(**progress)
     resuming.check_limits(workdir, config, schedule)
-    _agree(*_shared_settings(config))
-    if devices.is_primary():
+    hosts.agree(*_shared_settings(config))
+    if hosts.is_primary():
         upgrade(workdir)
         write_config(workdir, config)
     log.info("resuming %s at step %d", workdir, schedule.step)
-    shapes = State(trees["weights"], jax.eval_shape(optimizer.init, trees["weights"]))
-    state = serialization.from_state_dict(shapes, trees)
+    state = restored_state(trees, optimizer)
     return dataclasses.replace(spec, config=config), data, state, schedule
 
 
@@ -150,14 +144,3 @@ def _with_absolute_paths(config: Config) -> Config:
 
 def _shared_settings(config: Config) -> list[Any]:
     return [value for key, value in flatten(config).items() if key not in _PATHS]
-
-
-def _agree(*values: Any) -> None:
-    """Wait for the other hosts, and make sure that they have the same values."""
-    if jax.process_count() > 1:
-        own = np.frombuffer(digest_of(*values).encode(), np.uint8)
-        if (multihost_utils.process_allgather(own) != own).any():
-            raise EsimError(
-                "the hosts differ in their settings, data or checkpoints; run the same command on "
-                "each, with a workdir that they all share"
-            )

@@ -12,13 +12,17 @@ from jax.sharding import Mesh
 from esim_jax.batch import Batch
 from esim_jax.data.batches.batcher import Batcher
 from esim_jax.data.batches.negatives import Negatives
-from esim_jax.devices import SHARDED, on_cpu, prefetched, put
+from esim_jax.devices import on_cpu, own_shards, prefetched, put, put_own_shards
 from esim_jax.errors import EsimError
+from esim_jax.hosts import from_all_hosts
 from esim_jax.model.network import build_network
 from esim_jax.storage.spec import ModelSpec
 from esim_jax.training.loss import Targets, balanced_weights, targets_of
 from esim_jax.training.schedule import Schedule
-from esim_jax.training.step import State, training_step
+from esim_jax.training.state import State
+from esim_jax.training.step import table_formats, training_step
+
+_STEPS_AGREED_AT_ONCE = 256
 
 
 class Trainer:
@@ -33,6 +37,10 @@ class Trainer:
     ) -> None:
         self.spec, self.config, self.batcher = spec, spec.config.train, batcher
         self.mesh, self.state, self.schedule = mesh, put(state, mesh), schedule
+        if state.table:
+            self.state = self.state._replace(
+                table=jax.device_put(self.state.table, table_formats(mesh))
+            )
         self._negatives = self._label_weights = None
         if self.config.negatives and spec.positive is not None:
             self._negatives = Negatives(batcher.corpus, spec.positive, self.config.negatives)
@@ -54,17 +62,23 @@ class Trainer:
         if self._negatives:
             self.batcher = self.batcher.over(self._negatives.corpus(self.spec.config.seed, epoch))
         plan = self.batcher.plan(self.config.batch_size, self.spec.config.seed, epoch)[first:]
-        for planned, inputs in zip(plan, prefetched(map(self.inputs, plan), 2), strict=True):
+        for planned, inputs in zip(plan, prefetched(self.inputs(plan), 2), strict=True):
             self.dispatch(inputs)
             self.schedule.step += 1
             yield int(np.count_nonzero(planned >= 0))
 
-    def inputs(self, planned: np.ndarray) -> tuple[Batch, Targets]:
-        batch, pairs = self.batcher.training_batch(planned, self.mesh.size)
-        targets = targets_of(
-            self.batcher.corpus, pairs, self.config.teacher_weight, self._label_weights
-        )
-        return put((batch, targets), self.mesh, SHARDED)
+    def inputs(self, plan: np.ndarray) -> Iterator[tuple[Batch, Targets]]:
+        """Each host packs only its own shards, so the hosts must settle the shapes between them."""
+        own, window = own_shards(self.mesh), _STEPS_AGREED_AT_ONCE if jax.process_count() > 1 else 1
+        for part in np.array_split(plan, range(window, len(plan), window)):
+            drafts = [self.batcher.draft(planned, self.mesh.size, own) for planned in part]
+            shapes = from_all_hosts([draft.rows for draft in drafts]).max(axis=0).tolist()
+            for planned, draft, rows in zip(part, drafts, shapes, strict=True):
+                batch = self.batcher.training_batch(draft._replace(rows=rows))
+                weights = self.config.teacher_weight, self._label_weights
+                targets = targets_of(self.batcher.corpus, planned, *weights)
+                own_targets = jax.tree.map(lambda x: x[draft.places], targets)  # noqa: B023
+                yield put_own_shards((batch, own_targets), self.mesh)
 
     def dispatch(self, inputs: tuple[Batch, Targets]) -> None:
         if len(self._losses) > 1 and on_cpu(self.mesh):

@@ -26,7 +26,10 @@ _CACHE_VERSION = 1
 def score_dev(trainer: Trainer, splits: dict[str, Batcher]) -> dict[str, float]:
     """Fields for the log. Those of the first split, which chooses the checkpoint, are `dev_`."""
     spec, step, positive = trainer.spec, trainer.schedule.step, trainer.spec.positive
-    scorer, shift = Scorer(spec, trainer.state.weights, trainer.mesh), np.zeros(len(spec.labels))
+    scorer, shift = (
+        Scorer(spec, trainer.state.all_weights(), trainer.mesh),
+        np.zeros(len(spec.labels)),
+    )
     record: dict[str, float] = {}
     for index, (name, batcher) in enumerate(splits.items()):
         scores, gold = scorer.log_probabilities(batcher), batcher.corpus.labels

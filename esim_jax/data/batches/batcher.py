@@ -36,6 +36,15 @@ class Shard(NamedTuple):
     placement: Placement
 
 
+class Draft(NamedTuple):
+    """A training batch before its arrays are made. Hosts must agree on the largest `rows`."""
+
+    shards: list[Shard]
+    places: Int[np.ndarray, "shards pairs"]
+    steps: int
+    rows: int
+
+
 class Batcher:
     """`unknown` says which of the corpus's words the vocabulary lacks."""
 
@@ -76,18 +85,19 @@ class Batcher:
             batches.append(np.pad(spare, (0, size - len(spare)), constant_values=-1)[None])
         return rng.permutation(np.concatenate(batches))
 
-    def training_batch(
-        self, pairs: Int[np.ndarray, "size"], devices: int
-    ) -> tuple[Batch, np.ndarray]:
-        """The batch, and the pairs in the order that it has them."""
-        places = np.arange(len(pairs), dtype=np.int32).reshape(-1, devices).T
+    def draft(self, pairs: Int[np.ndarray, "size"], devices: int, own: Sequence[int]) -> Draft:
+        """Pack the shards of a host's `own` devices, and no others."""
+        places = np.arange(len(pairs), dtype=np.int32).reshape(-1, devices).T[own]
         bucket = self._buckets[pairs[pairs >= 0]].max()
         steps, growth = int(BUCKETS[bucket]), _FIRST_GROWTH
-        shards = [self._shard(pairs[own], steps) for own in places]
+        shards = [self._shard(pairs[shard], steps) for shard in places]
         rows = math.ceil(self._mean_tokens[bucket] * places.shape[1] * _PACKING_SLACK / steps)
         while rows < max(shard.placement.rows for shard in shards):
             rows, growth = rows + math.ceil(rows * growth), _LATER_GROWTH
-        return self._batch(shards, steps, rows)._replace(places=places), pairs[places]
+        return Draft(shards, places, steps, rows)
+
+    def training_batch(self, draft: Draft) -> Batch:
+        return self._batch(draft.shards, draft.steps, draft.rows)._replace(places=draft.places)
 
     def scoring_batches(self, devices: int) -> Iterator[tuple[Batch, np.ndarray]]:
         """Every pair once. Any input gets the same few shapes."""

@@ -21,7 +21,7 @@ from esim_jax.cache import cache_dir, digest_of
 from esim_jax.data.datasets.catalogue import SPLITS
 from esim_jax.data.datasets.download import content_digest, fetch
 from esim_jax.errors import EsimError, brief
-from esim_jax.paths import locate, reading
+from esim_jax.paths import is_remote, locate, reading
 from esim_jax.progress import ProgressBar
 
 log = logging.getLogger(__name__)
@@ -81,7 +81,10 @@ class _ArchiveBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True): 
 def read_split(dataset: str, archive: str, split: str) -> Iterator[dict[str, str]]:
     """A split's records, in the corpus's order. The dataset is prepared on first use."""
     kind = _builder(dataset)
-    data_dir = os.environ.get("TFDS_DATA_DIR") or str(cache_dir("tfds"))
+    if is_remote(data_dir := os.environ.get("TFDS_DATA_DIR", "")):
+        # Without TensorFlow, TFDS's records can be neither written to a bucket nor read from one.
+        log.info("TFDS_DATA_DIR is a bucket, so %s is prepared in the local cache", dataset)
+    data_dir = data_dir if data_dir and not is_remote(data_dir) else str(cache_dir("tfds"))
     with FileLock(cache_dir("tfds") / f"{digest_of(dataset, data_dir)[:32]}.lock"), _offline():
         try:
             source = _prepared(kind, archive, data_dir, split)

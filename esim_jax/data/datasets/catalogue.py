@@ -6,6 +6,7 @@ from typing import NamedTuple
 class Download(NamedTuple):
     url: str
     sha256: str
+    mirrors: tuple[str, ...] = ()  # tried in turn, and held to the same checksum
 
 
 DOWNLOADS = {
@@ -20,6 +21,7 @@ DOWNLOADS = {
     "glove.840B.300d": Download(
         "https://nlp.stanford.edu/data/glove.840B.300d.zip",
         "c06db255e65095393609f19a4cfca20bf3a71e20cc53e892aafa490347e3849f",
+        ("https://huggingface.co/stanfordnlp/glove/resolve/main/glove.840B.300d.zip",),
     ),
 }
 

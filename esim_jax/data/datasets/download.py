@@ -26,26 +26,27 @@ def content_digest(name_or_path: str) -> str:
 
 def fetch(name: str, local_option: str) -> Path:
     """The named file, downloaded if need be. `local_option` is the key that takes a local copy."""
-    url, sha256 = DOWNLOADS[name]
+    url, sha256, mirrors = DOWNLOADS[name]
     target = cache_dir("downloads") / url.rpartition("/")[2]
     partial = target.with_name(target.name + ".partial")
     advice = f"Or get the file another way, and pass it as --config.{local_option}=FILE"
     with FileLock(target.with_name(target.name + ".lock")):
         if target.exists() and file_digest(target) == sha256:
             return target
-        log.info("downloading %s", url)
-        partial.touch()
-        try:
-            _download(url, partial)
-        except OSError as error:  # requests' errors are among these
-            raise EsimError(
-                f"cannot download {url} ({_cause(error)}). Run again to resume.\n{advice}"
-            ) from error
-        if file_digest(partial) != sha256:
+        failures = []
+        for source in url, *mirrors:
+            log.info("downloading %s", source)
+            partial.touch()
+            try:
+                _download(source, partial)
+            except OSError as error:  # requests' errors are among these
+                failures.append(f"cannot download {source} ({_cause(error)})")
+                continue
+            if file_digest(partial) == sha256:
+                return partial.replace(target)
             partial.unlink()
-            raise EsimError(f"{url} arrived with the wrong checksum. Run again to retry.\n{advice}")
-        partial.replace(target)
-    return target
+            failures.append(f"{source} arrived with the wrong checksum")
+    raise EsimError(f"{'; '.join(failures)}. Run again to go on from there.\n{advice}")
 
 
 def _download(url: str, partial: Path) -> None:
@@ -79,5 +80,8 @@ def _append_rest(url: str, partial: Path) -> None:
             raise ConnectionError("the transfer was cut off")
 
 
-def _cause(error: OSError) -> str:
-    return "no connection" if isinstance(error, requests.ConnectionError) else brief(error)
+def _cause(error: BaseException) -> str:
+    """The innermost error, such as a certificate's: requests wraps it in three others."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return brief(error)

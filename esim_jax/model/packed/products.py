@@ -18,6 +18,13 @@ def product(x: Array, kernel: Any, dtype: DTypeLike) -> Array:
     return jnp.matmul(x.astype(dtype), kernel.astype(dtype), preferred_element_type=exact)
 
 
+def transpose(x: Array) -> Array:
+    """A CPU has fast bfloat16 products only for operands in order, so there it is made for real."""
+    if x.dtype != jnp.bfloat16 or jax.default_backend() != "cpu":
+        return x.T
+    return jax.lax.optimization_barrier(x.T.ravel()).reshape(x.shape[::-1])
+
+
 def packed_product(x: Array, kernel: Any, dtype: DTypeLike, frozen: int = 0) -> Array:
     """The same, with no gradient for the last `frozen` features of `x`."""
     # As plain matrices, the product and its gradients need no transposed copy on a CPU.
@@ -57,8 +64,8 @@ def _forward(x: Array, kernel: Any, dtype: DTypeLike, frozen: int) -> tuple[Arra
 
 def _backward(dtype: DTypeLike, frozen: int, saved: Any, gradient: Array) -> tuple[Array, Array]:
     x, kernel = saved
-    d_x = product(gradient, kernel[: len(kernel) - frozen].T, dtype)
-    return jnp.pad(d_x, [(0, 0), (0, frozen)]), product(x.T, gradient, dtype)
+    d_x = product(gradient, transpose(kernel[: len(kernel) - frozen]), dtype)
+    return jnp.pad(d_x, [(0, 0), (0, frozen)]), product(transpose(x), gradient, dtype)
 
 
 _product.defvjp(_forward, _backward)

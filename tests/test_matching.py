@@ -1,0 +1,272 @@
+"""`match` and `rank`, and the parts that they are made of."""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+import pytrec_eval
+from hypothesis import given
+from hypothesis import strategies as st
+
+import esim_jax
+from esim_jax.config import Config, DataConfig, FileConfig, VectorsConfig, freeze
+from esim_jax.data.batches.negatives import Negatives
+from esim_jax.data.corpus import build_corpus
+from esim_jax.data.datasets.splits import Splits
+from esim_jax.data.labels import positive_index
+from esim_jax.data.pairs import Pair
+from esim_jax.data.reading.pairs import read_pairs
+from esim_jax.data.words import pretrained
+from esim_jax.errors import EsimError
+from esim_jax.inference.baseline import lexical_baseline
+from esim_jax.inference.metrics import best_threshold, ranking_metrics
+from esim_jax.inference.scoring import Scorer
+from esim_jax.model.inputs import from_batch
+from esim_jax.model.matching import exact_match
+from esim_jax.storage.spec import read_spec
+from esim_jax.training.loss import balanced_weights, targets_of
+from esim_jax.training.preparation import load_data
+from esim_jax.training.validation import judge
+from tests.helpers import COMMIT, PAIRS, ROOT, metrics, one_batch
+from tests.test_resume import assert_same_run
+
+CANDIDATES = [text for pair in PAIRS for text in pair][1:]
+
+
+@pytest.fixture(scope="module")
+def model(match_workdir):
+    return esim_jax.load(match_workdir)
+
+
+def test_match_learns_and_gives_the_same_in_either_order(model, files):
+    assert model.evaluate(files / "matches.tsv")["accuracy"] > 0.9
+    swapped = model.predict_proba([pair[::-1] for pair in PAIRS])
+    np.testing.assert_allclose(model.predict_proba(PAIRS), swapped, atol=1e-6)
+
+
+def test_eval_repeats_training_with_its_threshold_and_baseline(esim, match_workdir, tmp_path):
+    chosen = max(
+        (r for r in metrics(match_workdir) if "dev_loss" in r), key=lambda r: r["dev_roc_auc"]
+    )
+    esim("export", "--model", match_workdir, "--output", tmp_path)
+    assert read_spec(tmp_path).threshold == chosen["dev_threshold"] != 0.5
+    for folder in match_workdir, tmp_path:
+        report = esim("eval", "--model", folder, "--json").json
+        for key in "accuracy", "loss", "map":
+            assert report[key] == pytest.approx(chosen[f"dev_{key}"], abs=1e-5)
+    assert {"accuracy", "macro_f1", "map", "mrr", "top_1", "top_5"} < report[
+        "lexical_baseline"
+    ].keys()
+    assert "ties go against a match" in esim("eval", "--model", tmp_path).out
+
+
+def test_resuming_draws_the_same_negatives(esim, small, files, match_workdir, tmp_path):
+    command = *small, "--config=match", f"--config.data.train={files / 'matches.tsv'}"
+    for steps in 40, 0:
+        said = esim(*command, "--workdir", tmp_path, f"--config.train.max_steps={steps}").err
+    assert "dev: 0 of" in said
+    assert_same_run(tmp_path, match_workdir)
+
+
+@pytest.mark.parametrize("source", ["match_workdir", "faq"])
+def test_rank_agrees_with_predict_and_encodes_each_text_once(source, request, monkeypatch):
+    model, encoded, encode = esim_jax.load(request.getfixturevalue(source)), [], Scorer.encode
+    monkeypatch.setattr(Scorer, "encode", lambda *a: encoded.append(len(a[1])) or encode(*a))
+    for query in "A calm girl.", "":
+        ranked = model.rank(query, CANDIDATES)
+        expected = model.predict_proba([(query, text) for text in CANDIDATES])[:, 1]
+        assert [own.index for own in ranked] == np.argsort(-expected).tolist()
+        assert [own.score for own in ranked] == pytest.approx(sorted(expected)[::-1], abs=1e-5)
+    assert encoded == [3, 1, 1]  # five candidates, two at a time, and then each query
+    assert model.rank("", CANDIDATES, top_k=2) == ranked[:2]
+    assert model.rank("", []) == []
+
+
+def test_the_rank_command(esim, match_workdir, workdir, model, tmp_path):
+    (tmp_path / "faq.txt").write_text("\r\n\r\n".join(CANDIDATES), encoding="utf-16")
+    flags = "A man", "--candidates", tmp_path / "faq.txt", "--top=2"
+    found = esim("rank", "--model", match_workdir, *flags, "--json").json
+    assert found == [own._asdict() for own in model.rank("A man", CANDIDATES, 2)]
+    assert found[0]["text"] in esim("rank", "--model", match_workdir, *flags).out.splitlines()[0]
+    assert "needs two labels" in esim("rank", "--model", workdir, *flags, status=2).err
+
+
+@pytest.fixture(scope="module")
+def faq(tmp_path_factory, files):
+    """A tree model without vectors, trained on an export that has no labels."""
+    pairs = [
+        p[:2] for p in read_pairs(str(files / "matches.tsv"), FileConfig()) if p.label == "yes"
+    ]
+    settings = {"vectors.path": "", "model.embedding_size": 4, "model.hidden_size": 4}
+    settings |= {"model.trees": "full", "train.max_steps": 1}
+    esim_jax.fit(pairs, "rank", settings, workdir=(folder := tmp_path_factory.mktemp("faq")))
+    return folder
+
+
+def test_matches_alone_are_trained_on_and_scored(esim, faq):
+    report = esim("eval", "--model", faq, "--json").json
+    assert (list(report["labels"]), report["queries"]) == (["0", "1"], 6)
+    assert report["examples"] > 6 * 40
+    assert report["map"] == pytest.approx(metrics(faq)[-1]["dev_map"])
+
+
+def test_triplets_and_exports_imply_their_labels(tmp_path):
+    def read(path):
+        return [pair[:3] for pair in read_pairs(str(path), FileConfig(), implied=True)]
+
+    match, other = "Red leather shoes with laces", "Blue cotton bed sheets"
+    expected = [("red shoes", match, "1"), ("red shoes", other, "0")]
+    assert read(ROOT / "tests/faults/triplets.tsv")[:2] == expected
+    (tmp_path / "a").write_text(
+        json.dumps({"negative": other, "positive": match, "anchor": "red shoes"})
+    )
+    assert read(tmp_path / "a") == expected
+    rows = [f"{i},How is {i} done?,It is done so.,{'abc'[i % 3]}\n" for i in range(9)]
+    (tmp_path / "a").write_text("id,Question,Answer,Category\n" + "".join(rows))
+    assert read(tmp_path / "a")[8] == ("How is 8 done?", "It is done so.", "1")
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 7), st.integers(0, 7), st.booleans()), min_size=1),
+    st.integers(0, 9),
+)
+def test_a_negative_is_never_a_known_match(rows, seed):
+    pairs = [Pair("x", "y", "0"), *(Pair(f"s{a}", f"s{b}", str(int(y))) for a, b, y in rows)]
+    negatives = Negatives(build_corpus(pairs, Config()), 1, 2)
+    corpus, known = negatives.corpus(seed, 0), {frozenset(p[:2]) for p in pairs if p.label == "1"}
+    made = [{corpus.words[w] for w in row} for row in corpus.tokens[corpus.starts[len(pairs) :]]]
+    assert len(made) == 2 * sum(y for *_, y in rows)
+    assert all(len(pair) == 2 and pair not in known for pair in made)
+    assert not corpus.labels[len(pairs) :].any()
+    np.testing.assert_array_equal(corpus.starts, negatives.corpus(seed, 0).starts)
+
+
+def test_each_epoch_has_other_negatives():
+    pairs = [Pair(f"q{i}", f"a{i}", "1") for i in range(30)]
+    negatives = Negatives(build_corpus(pairs, Config()), 0, 1)
+    assert (negatives.corpus(0, 0).starts != negatives.corpus(0, 1).starts).any()
+
+
+def test_exact_match_compares_text_not_ids(workdir, match_workdir):
+    def flags(folder, *pair):
+        batch, _ = one_batch(read_spec(folder).batcher([Pair(*pair)]), [0])
+        pairs = from_batch(jax.tree.map(lambda x: jax.numpy.array(x[0]), batch), train=True)
+        return exact_match(pairs)[0, 0, : batch.lengths[0, 0, 0]].tolist()
+
+    assert flags(workdir, "qqq zzz man chef", "xxx qqq man") == [1, 0, 1, 0]
+    assert flags(match_workdir, "🙂 MAN chef", "🚲 man") == [0, 1, 0]
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.booleans(), st.integers(0, 5)), min_size=12))
+def test_ranking_scores_are_trec_evals(rows):
+    queries, matches, scores = map(np.array, zip(*rows, strict=True))
+    found, gold, run = ranking_metrics(queries, matches, 1.0 * scores), {}, {}
+    for index, (query, match, score) in enumerate(rows):
+        name = f"{'a' if match else 'b'}{index}"  # in a tie, trec_eval puts the last name first
+        gold.setdefault(str(query), {})[name], run.setdefault(str(query), {})[name] = (
+            int(match),
+            float(score),
+        )
+    answerable = {query: own for query, own in gold.items() if any(own.values())}
+    if matches.all() or not answerable:
+        assert found == {}
+        return
+    theirs = pytrec_eval.RelevanceEvaluator(answerable, {"map", "recip_rank", "success"}).evaluate(
+        run
+    )
+    names = {"map": "map", "mrr": "recip_rank", "top_1": "success_1", "top_5": "success_5"}
+    for ours, name in names.items():
+        assert found[ours] == pytest.approx(np.mean([own[name] for own in theirs.values()]))
+    assert found["queries_without_match"] == len(gold) - len(answerable)
+
+
+def test_the_baseline_knows_overlap_and_cannot_learn_noise():
+    rng = np.random.default_rng(0)
+    pairs = [Pair(f"w{i} x{i}", f"w{i} y" if i % 2 else "z y") for i in range(400)]
+    assert lexical_baseline(pairs, np.arange(400) % 2, ["0", "1"], 1)["accuracy"] == 1
+    assert lexical_baseline(pairs, rng.integers(2, size=400), ["0", "1"], 1)["accuracy"] < 0.58
+
+
+def test_a_model_that_does_not_beat_the_baseline_is_told(caplog):
+    judge({"dev_accuracy": 0.8, "dev_labels_predicted": 2}, {"accuracy": 0.7}, "accuracy")
+    assert "baseline" not in caplog.text
+    judge({"dev_accuracy": 0.7, "dev_labels_predicted": 2}, {"accuracy": 0.7}, "accuracy")
+    assert "does not beat the lexical baseline" in caplog.text
+
+
+def test_skewed_labels_get_weights_and_a_threshold():
+    corpus = build_corpus([Pair("a", "b", label) for label in "0001"], Config())
+    targets = targets_of(corpus, np.arange(4), 0.5, balanced_weights(corpus.labels, 2))
+    assert targets.weights.tolist() == pytest.approx([1 / 6] * 3 + [1 / 2])
+    matches = np.arange(1000) < 50
+    odds = np.where(matches, -3, -7) + np.random.default_rng(0).normal(0, 0.5, 1000)
+    assert ((odds > best_threshold(matches, odds)) == matches).all()
+
+
+@pytest.mark.parametrize(
+    ("labels", "chosen", "index"),
+    [
+        ("0 1", "", 1),
+        ("-1 1", "", 1),
+        ("yes z", "", 0),
+        ("1 2", "", None),
+        ("a b", "", None),
+        ("a b", "A", 0),
+    ],
+)
+def test_which_label_means_a_match(labels, chosen, index):
+    assert positive_index(labels.split(), chosen) == index
+
+
+def test_labels_that_do_not_say_are_refused(files):
+    settings = {"data.train": files / "matches.tsv", "data.map_labels": "yes=a,no=b"}
+    with pytest.raises(EsimError, match=r"data\.positive_label"):
+        load_data(freeze("match", settings))
+    assert load_data(freeze("match", settings | {"data.positive_label": "a"})).labels == ("a", "b")
+
+
+def test_held_out_pairs_share_no_sentence(tmp_path):
+    rows = [f"text {i // 4} {i % 4}\ttext {i // 4} {(i + 1) % 4}\t{i % 2}\n" for i in range(400)]
+    (tmp_path / "a.tsv").write_text("".join(rows))
+    splits = Splits(DataConfig(train=str(tmp_path / "a.tsv"), holdout="sentence"), 0)
+    train, dev = (
+        {text for p in splits.pairs(split) for text in p[:2]} for split in ("train", "dev")
+    )
+    assert (len(train), len(dev), train & dev) == (360, 40, set())
+
+
+def test_a_hub_table_is_pinned_centred_and_narrowed(hub, files):
+    hub.models["me/tiny"] = files / "hub"
+    path = pretrained.settled("hf://me/tiny", [])
+    assert path == f"hf://me/tiny@{COMMIT}"
+    vectors, subwords = pretrained.load_model_table(VectorsConfig(path=path, width=5))
+    rows = vectors.take(np.arange(len(vectors)))
+    assert (rows.shape[1], abs(rows.mean()) < 0.1) == (5, True)
+    expected = ["man", "'", "s", "chef", "[UNK]", "s", "##e", "##p", "[UNK]", "他"]
+    assert subwords("MAN’s ｃhef [SEP] 他\ud83d") == expected
+
+
+def test_the_language_chooses_the_table_and_no_network_gets_advice(
+    esim, files, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "none"))
+    data = f"--config.data.train={files / 'matches.tsv'}"
+    said = esim("train", "--config=match", data, "--workdir", tmp_path / "run", status=2).err
+    assert all(part in said for part in (pretrained.ENGLISH, "vectors.path=DIR", "go without"))
+    with pytest.raises(EsimError, match="bert-base-chinese"):
+        pretrained.settled("pretrained", [Pair("用QQ怎么还款", "how")])
+
+
+def test_a_run_from_the_hub_resumes_and_predicts_without_it(esim, hub, small, files, tmp_path):
+    hub.models["me/tiny"] = shutil.copytree(files / "hub", tmp_path / "source")
+    command = *small, "--config=match", f"--config.data.train={files / 'matches.tsv'}"
+    command += "--config.vectors.path=hf://me/tiny", "--workdir", tmp_path / "run"
+    esim(*command, "--config.train.max_steps=1")
+    shutil.rmtree(tmp_path / "hub-cache")
+    hub.requests.clear()
+    assert "resuming" in esim(*command, "--config.train.max_steps=2").err
+    assert read_spec(tmp_path / "run").config.vectors.path.endswith(COMMIT)
+    assert esim_jax.load(tmp_path / "run").explain("man 🙂", "a").unknown == {"[UNK]"}
+    assert hub.requests == []
