@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import dataclasses
 import multiprocessing
+import statistics
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -23,8 +24,8 @@ from esim_jax.data.reading.pairs import read_pairs
 
 Ask = Callable[..., Any]
 
-_STYLES = ["tuned", "tuned+malloc", "port"]
-_MEASURES = ["train", "score", "one-pair", "trees"]
+_STYLES = ["tuned", "bfloat16", "tuned+malloc", "port"]
+_MEASURES = ["train", "score", "one-pair", "table", "trees"]
 _contender: Contender | None = None  # in a worker process
 
 
@@ -45,17 +46,22 @@ def started(kind: Callable[..., Contender], *arguments: Any) -> Iterator[Ask]:
 
 
 def alternate(title: str, sides: dict[str, Ask], rounds: int, *question: Any) -> float:
-    """Print each side's median and range, and those of the first side's ratio to it."""
+    """Print each side's mean and range, and those of the first side's ratio to it.
+
+    The means are geometric, so the mean of the rounds' ratios is the ratio of the means.
+    """
     results = np.array([[ask(*question) for ask in sides.values()] for _ in range(rounds)])
 
     def summary(values: np.ndarray) -> str:
-        return f"{np.median(values):7.2f} ({values.min():.2f} to {values.max():.2f})"
+        return (
+            f"{statistics.geometric_mean(values):7.2f} ({values.min():.2f} to {values.max():.2f})"
+        )
 
     print(title)
     for side, name in enumerate(sides):
         ratio = f"ratio {summary(results[:, 0] / results[:, side])}" if side else ""
         print(f"  {name:22}{summary(results[:, side]):32}{ratio}", flush=True)
-    return float(np.median(results[:, 0]))
+    return statistics.geometric_mean(results[:, 0])
 
 
 def training_flops(config: Config, tokens: float) -> float:
@@ -75,13 +81,17 @@ def without_repeats(source: Path, target: Path) -> Path:
 
 def against_yardstick(config: Config, flags: argparse.Namespace, scratch: Path) -> None:
     with started(Ours, config, scratch) as ours:
-        facts = ours("warm_up")
+        facts = ours("warm_up", True)
         device = "cuda" if facts["platform"] == "gpu" else "cpu"
         print(f"{facts['devices']}; the yardstick is on {device}")
         print(f"{facts['shapes']} training shapes, {facts['padding']:.1%} padding")
         print(f"all compilation for an epoch and its dev score: {facts['compile_seconds']:.1f} s")
         with contextlib.ExitStack() as stack:
             sides = {"esim-jax": ours}
+            if "bfloat16" in flags.style and "train" in flags.measure:
+                mixed = freeze(config, {"train.dtype": "bfloat16"})
+                sides["esim-jax bfloat16"] = stack.enter_context(started(Ours, mixed, scratch))
+                sides["esim-jax bfloat16"]("warm_up")
             for style in flags.style:
                 sides[f"PyTorch {style}"] = stack.enter_context(
                     started(Yardstick, config, style, device)
@@ -94,7 +104,8 @@ def against_yardstick(config: Config, flags: argparse.Namespace, scratch: Path) 
                 rate = ours("matrix_rate")
                 share = speed * training_flops(config, facts["tokens_a_pair"]) / rate
                 print(f"  esim-jax: {share:.0%} of a large product's {rate / 1e9:.0f} GFLOP/s")
-            sides.pop("PyTorch port", None)  # it stands for how the ports train
+            for only_trains in "PyTorch port", "esim-jax bfloat16":
+                sides.pop(only_trains, None)
             dev = Path(config.data.dev)
             if "score" in flags.measure:
                 distinct = without_repeats(dev, scratch / "distinct.tsv")
@@ -105,6 +116,17 @@ def against_yardstick(config: Config, flags: argparse.Namespace, scratch: Path) 
             if "one-pair" in flags.measure:
                 title = "One pair, ms (esim-jax through ONNX Runtime)"
                 alternate(title, sides, flags.rounds, "one_pair", dev, 100)
+
+
+def against_a_large_table(config: Config, flags: argparse.Namespace, scratch: Path) -> None:
+    with contextlib.ExitStack() as stack:
+        sides = {
+            f"{words:,} words": stack.enter_context(started(Ours, config, scratch, words))
+            for words in (20_000, 200_000)
+        }
+        for ask in sides.values():
+            ask("warm_up")
+        alternate("Training, pairs a second", sides, flags.rounds, "train", flags.steps)
 
 
 def against_trees(config: Config, flags: argparse.Namespace, scratch: Path) -> None:
@@ -146,8 +168,10 @@ def main() -> None:
             "vectors.path": flags.vectors or generated.write_vectors(scratch / "vectors.txt"),
         }
         config = freeze(load_config(flags.config), files | parse_overrides(overrides))
-        if set(flags.measure) - {"trees"}:
+        if set(flags.measure) - {"table", "trees"}:
             against_yardstick(config, flags, scratch)
+        if "table" in flags.measure:
+            against_a_large_table(config, flags, scratch)
         if "trees" in flags.measure:
             against_trees(config, flags, scratch)
 

@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import dataclasses
 import itertools
 import os
 import resource
@@ -17,6 +18,7 @@ import numpy as np
 
 from esim_jax.config import Config, FileConfig
 from esim_jax.data.reading.pairs import read_pairs
+from esim_jax.data.words.vocabulary import Vocabulary
 from esim_jax.paths import locate
 from esim_jax.runtime import keep_freed_memory, prepare_process
 
@@ -40,7 +42,8 @@ class Contender:
 class Ours(Contender):
     """The real trainer and predictor, with an empty compilation cache."""
 
-    def __init__(self, config: Config, scratch: Path) -> None:
+    def __init__(self, config: Config, scratch: Path, words: int = 0) -> None:
+        """With `words`, the table is cut or filled up to so many."""
         folder = Path(tempfile.mkdtemp(dir=scratch))
         os.environ |= {"ESIM_CACHE_DIR": str(folder / "cache"), "ORT_DISABLE_TELEMETRY": "1"}
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the yardstick shares the GPU
@@ -62,6 +65,14 @@ class Ours(Contender):
         jax.monitoring.register_event_duration_secs_listener(self._note_compilation)
         self._config, self._mesh = config, make_mesh()
         data, self._spec, self._params = prepare(config)
+        if words:
+            known = self._spec.vocabulary
+            filled = [*known.words, *(f"unused {i}" for i in range(words))][:words]
+            self._spec = dataclasses.replace(
+                self._spec, vocabulary=Vocabulary(filled, known.frozen)
+            )
+            shape = len(self._spec.vocabulary), self._spec.config.model.embedding_size
+            self._params["embedding"] = np.resize(self._params["embedding"], shape)
         self._dev, adam = data.batchers(self._spec), clipped_adam(config.train.clip_norm)
         state, train = initial_state(self._params, adam), self._dev.pop("train")
         self._trainer = Trainer(self._spec, train, adam, self._mesh, state, Schedule())
@@ -78,7 +89,7 @@ class Ours(Contender):
         ):
             self._compiling.append(duration_secs)
 
-    def warm_up(self) -> dict[str, Any]:
+    def warm_up(self, with_dev: bool = False) -> dict[str, Any]:
         """Compile all that a first epoch would, and describe its batches."""
         import jax
 
@@ -93,7 +104,7 @@ class Ours(Contender):
             if shapes[shape] == 1:
                 self._trainer.dispatch(next(self._trainer.inputs(planned[None])))
         self._trainer.collect_losses()
-        score_dev(self._trainer, self._dev)
+        score_dev(self._trainer, self._dev if with_dev else {})
         device = jax.devices()[0]
         return {
             "platform": device.platform,
@@ -153,9 +164,8 @@ class Yardstick(Contender):
 
         from benchmarks import torch_esim
 
-        torch.set_flush_denormal(style == "tuned")
+        torch.set_flush_denormal(style != "port")
         torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")  # as JAX does
-        self._precision = torch.autocast(device, torch.bfloat16, config.train.dtype == "bfloat16")
         self._module, self._batch_size = torch_esim, config.train.batch_size
         pairs = torch_esim.read_pairs(Path(config.data.train))
         settings = {"vectors": Path(config.vectors.path), "embedding": config.model.embedding}
@@ -165,10 +175,7 @@ class Yardstick(Contender):
         self._pairs = self._run.encode(pairs)
 
     def train(self, steps: int) -> float:
-        with self._precision:
-            return self._run.train(
-                self._pairs, self._batch_size, steps + self._module.WARM_UP_STEPS
-            )
+        return self._run.train(self._pairs, self._batch_size, steps + self._module.WARM_UP_STEPS)
 
     def score(self, path: Path) -> float:
         start = time.perf_counter()

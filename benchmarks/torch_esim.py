@@ -122,7 +122,8 @@ class Run:
 
     def __init__(self, train: list[Pair], args: argparse.Namespace) -> None:
         self.rng = np.random.default_rng(args.seed)
-        self.tuned, self.device = args.style == "tuned", args.device
+        self.tuned, self.device = args.style != "port", args.device
+        self.bfloat16 = args.style == "bfloat16"  # `tuned`, in mixed precision
         self.dual = args.embedding == "dual"
         vectors = read_vectors(args.vectors)
         counts = Counter(word for p, h, _ in train for word in p + h)
@@ -162,8 +163,9 @@ class Run:
             order.sort(key=lambda i: (len(pairs[i][0]) // 2, len(pairs[i][1]) // 2))
         for start in self.rng.permutation(range(0, len(order), size)):
             p, h, y = zip(*(pairs[i] for i in order[start : start + size]), strict=True)
-            logits = self.model(self.side(list(p)), self.side(list(h)))
-            yield logits, torch.tensor(y, device=self.device)
+            with torch.autocast(self.device, torch.bfloat16, self.bfloat16):
+                logits = self.model(self.side(list(p)), self.side(list(h)))
+            yield logits.float(), torch.tensor(y, device=self.device)
 
     def train(self, pairs: list[Encoded], size: int, max_steps: int) -> float:
         """Train for one epoch or max_steps; return pairs a second after the warm-up."""
@@ -200,7 +202,7 @@ def main() -> None:
     parser.add_argument("--train", type=Path, required=True)
     parser.add_argument("--vectors", type=Path, required=True)
     parser.add_argument("--score", type=Path, nargs="*", default=[], help="scored after each epoch")
-    parser.add_argument("--style", choices=["port", "tuned"], default="tuned")
+    parser.add_argument("--style", choices=["port", "tuned", "bfloat16"], default="tuned")
     parser.add_argument("--embedding", choices=["dual", "single"], default="dual")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--epochs", type=int, default=1)
@@ -210,7 +212,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     torch.manual_seed(args.seed)
-    torch.set_flush_denormal(args.style == "tuned")
+    torch.set_flush_denormal(args.style != "port")
     train = read_pairs(args.train)
     run = Run(train, args)
     score_size = args.score_batch_size or (128 if run.tuned else 32)

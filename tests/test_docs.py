@@ -1,9 +1,15 @@
 import csv
+import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import jax
+import nbclient
+import nbformat
 import numpy as np
 import pytest
 
@@ -28,11 +34,54 @@ def test_the_commands_of_the_own_data_page(esim, files, tmp_path, monkeypatch, c
     through_jax, through_onnx = capsys.readouterr().out.splitlines()
     assert through_jax.startswith(through_onnx + " {")
     scope = {}
-    exec(blocks("reference.md", "python")[0], scope)
+    for code in blocks("reference.md", "python"):
+        exec(code, scope)
+    assert (scope["labels"] == scope["frame"]["label"]).mean() == scope["accuracy"]
     expected = probabilities(esim_jax.load("my-model").predict(scope["pairs"]))
     np.testing.assert_allclose(jax.nn.softmax(scope["logits"]), expected, atol=1e-5)
     assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 94
     assert {path.name for path in tmp_path.glob("*.png")} == {"alignment.png", "confusion.png"}
+
+
+def test_the_commands_that_rank_an_faq(esim, small, files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [line.split("\t") for line in (files / "matches.tsv").read_text().splitlines()]
+    Path("faq.csv").write_text("Q,A\n" + "".join(f"{q},{a}\n" for q, a, y in rows if y == "yes"))
+    Path("answers.txt").write_text("\n".join(answer for _, answer, _ in rows[1:9]))
+    train, rank, export = (
+        shlex.split(x)[1:] for x in blocks("own-data.md", "console")[0].splitlines()
+    )
+    esim(*train, *small[1:], "--config.train.max_steps=1")
+    assert len(esim(*rank).out.splitlines()) == 3
+    esim(*export)
+    assert Path("my-ranker/onnx/model.onnx").exists()
+
+
+def test_the_reference_lists_the_whole_interface():
+    page = (ROOT / "docs" / "reference.md").read_text()
+    methods = [f"Model.{name}" for name in dir(esim_jax.Model) if not name.startswith("_")]
+    assert [
+        name for name in [*esim_jax.__all__, *methods] if not re.search(rf"`{name}\b", page)
+    ] == []
+
+
+def test_the_notebook_runs_and_the_script_serves_its_model(files, tmp_path, monkeypatch):
+    notebook = nbformat.read(ROOT / "examples" / "train_and_export.ipynb", 4)
+    assert notebook.cells[1].source.count("settings = {}") == 1
+    tiny = {"vectors.path": str(files / "hub"), "model.hidden_size": 8, "train.max_steps": 2}
+    notebook.cells[1].source = notebook.cells[1].source.replace(
+        "settings = {}", f"settings = {tiny}"
+    )
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    nbclient.execute(notebook, cwd=tmp_path)
+    assert any(
+        "image/png" in out.get("data", ()) for c in notebook.cells for out in c.get("outputs", ())
+    )
+    pair = "A man is calm.", "The man is calm."
+    command = [sys.executable, ROOT / "examples" / "serve.py", tmp_path / "my-matcher"]
+    printed = subprocess.check_output(command, input="\t".join(pair), text=True)
+    expected = esim_jax.load(tmp_path / "my-matcher").predict_proba([pair])[0, 1]
+    assert float(printed) == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_commands_that_distil_an_ensemble(

@@ -101,7 +101,7 @@ def test_refusals_fit_their_cause(name, advice):
 @pytest.mark.parametrize(
     ("settings", "warning"),
     [
-        ({"train": "pairs.csv", "dev": "part-1.csv"}, "dev: 4 of 8 pairs are also in train"),
+        ({"train": "pairs.csv", "dev": "part-1.csv"}, "dev: 8 of 8 pairs are also in train"),
         ({"train": "empty-sentences.tsv", "dev": "pairs.csv"}, "4 pairs have an empty sentence"),
         ({"train": "minus-one.csv"}, "data.ignore_labels=-1"),
     ],

@@ -66,7 +66,7 @@ def test_resuming_draws_the_same_negatives(esim, small, files, match_workdir, tm
     command = *small, "--config=match", f"--config.data.train={files / 'matches.tsv'}"
     for steps in 40, 0:
         said = esim(*command, "--workdir", tmp_path, f"--config.train.max_steps={steps}").err
-    assert "dev: 0 of" in said
+    assert "dev: 18 of 18 pairs share a sentence with train" in said  # one chain links them all
     assert_same_run(tmp_path, match_workdir)
 
 

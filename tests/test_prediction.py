@@ -13,6 +13,7 @@ from matplotlib import font_manager
 import esim_jax
 from esim_jax.data.batches import blocks as cutting
 from esim_jax.data.pairs import Pair
+from esim_jax.inference import scoring
 from esim_jax.inference.scoring import logits, scoring_step
 from tests.helpers import PAIRS, probabilities, right_branching
 
@@ -29,6 +30,17 @@ def test_neighbours_and_buckets_do_not_change_a_prediction(model):
         probabilities(model.predict(crowd))[1:], np.tile(alone, (70, 1)), atol=1e-5
     )
     assert model.predict([]) == []
+
+
+def test_sentences_that_recur_are_encoded_once(model, monkeypatch):
+    pairs = [(premise, other[1]) for premise, _ in PAIRS for other in PAIRS] * 20
+    expected, encoded, encode = model.predict_proba(pairs), [], scoring.Scorer.encode
+    monkeypatch.setattr(scoring, "_WORTH_TWO_PASSES", 0)
+    monkeypatch.setattr(
+        scoring.Scorer, "encode", lambda *a: encoded.append(len(a[1])) or encode(*a)
+    )
+    np.testing.assert_allclose(model.predict_proba(pairs), expected, atol=1e-6)
+    assert encoded == [3]
 
 
 def test_threads_get_their_own_answers(model):

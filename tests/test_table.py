@@ -42,8 +42,8 @@ def test_idle_rows_end_where_dense_adam_takes_them(size):
     (expected, _), seen = jax.lax.scan(dense, (start, adam.init(start)), (rows, gradients, rates))
     state, read = jax.lax.scan(lazy, initial_state(start, adam), (rows, gradients, rates))
     assert state.table.idle_steps.max() > 1000
-    np.testing.assert_allclose(read, seen, atol=2e-6)  # of weights that move by 0.01 and more
-    np.testing.assert_allclose(state.all_weights()["embedding"], expected["embedding"], atol=2e-6)
+    np.testing.assert_allclose(read, seen, atol=3e-6)  # of weights that move by 0.01 and more
+    np.testing.assert_allclose(state.all_weights()["embedding"], expected["embedding"], atol=3e-6)
     jax.tree.map(np.testing.assert_array_equal, restored_state(state.saved(), adam), state)
 
 

@@ -20,7 +20,7 @@ def wilson_interval(right: int, total: int) -> tuple[float, float]:
     centre = right + _Z_95**2 / 2
     margin = _Z_95 * math.sqrt(right * (total - right) / total + _Z_95**2 / 4)
     low, high = ((centre + sign * margin) / (total + _Z_95**2) for sign in (-1, 1))
-    return max(low, 0), min(high, 1)
+    return max(low, 0.0), min(high, 1.0)
 
 
 def roc_auc(
@@ -124,7 +124,7 @@ def best_threshold(matches: Bool[np.ndarray, "pairs"], odds: Float[np.ndarray, "
     """
     if matches.all() or not matches.any():
         return 0.0
-    cuts = np.clip(np.quantile(odds, np.linspace(0.002, 0.998, 200)), -15, 15)
+    cuts = np.linspace(odds.min(), odds.max(), 200).clip(-15, 15)
     width = 0.5 * max(odds.std(), 1e-6) * len(odds) ** -0.2
 
     def macro_f1(cut: float) -> float:

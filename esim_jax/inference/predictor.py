@@ -143,7 +143,9 @@ class Predictor:
                 batcher = member.spec.batcher(block)
                 counts = batcher.corpus.word_counts()
                 warned = warned or warn_if_unknown("the input", batcher.unknown, counts)
-                scores.append(member.log_probabilities(batcher))
+                scores.append(
+                    member.log_probabilities(batcher, member.encode_repeats_once(batcher))
+                )
                 truncated |= batcher.corpus.truncated
             truncated_pairs += int(truncated.sum())
             yield Block(block, self._stacked(scores), truncated)

@@ -1,5 +1,6 @@
 """The jitted forward pass over a corpus, for dev scores, evaluation and prediction alike."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator
@@ -17,6 +18,9 @@ from esim_jax.devices import AXIS, SHARDED, WHOLE, compiled, make_mesh, per_devi
 from esim_jax.model.esim import ESIM, Output
 from esim_jax.model.network import Params, build_network, run_comparison, run_encoder, run_network
 from esim_jax.storage.spec import ModelSpec
+
+_WORTH_TWO_PASSES = 30_000  # tokens; each pass ends with batches that are half empty
+_MOST_ENCODED_BYTES = 1 << 29
 
 
 class Encodings(NamedTuple):
@@ -76,6 +80,19 @@ class Scorer:
             encodings.values[encodings.rows(batch, pairs)[used]] = result[used]
         return encodings
 
+    def encode_repeats_once(self, batcher: Batcher) -> Encodings | None:
+        """Each distinct sentence's encoding, if that saves work: premises and queries recur."""
+        corpus, keys = batcher.corpus, batcher.corpus.sentence_keys().ravel()
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        distinct, tokens = batcher.lengths.ravel()[first].sum(), batcher.lengths.sum()
+        size = 8 * self.network.hidden_size * distinct
+        if tokens < _WORTH_TWO_PASSES or distinct > 0.75 * tokens or size > _MOST_ENCODED_BYTES:
+            return None
+        both = np.resize(first, (-(-len(first) // 2), 2))  # the encoder takes two at a time
+        starts, lengths = corpus.starts.ravel()[both], corpus.lengths.ravel()[both]
+        own = self.encode(batcher.over(dataclasses.replace(corpus, starts=starts, lengths=lengths)))
+        return Encodings(own.values, own.starts.ravel()[inverse].reshape(-1, 2))
+
     def first_output(self, batcher: Batcher) -> Any:
         *_, output = next(self._results(run_network, batcher))
         return Output(*(x[0, :1].copy() for x in output))
@@ -86,8 +103,7 @@ class Scorer:
             self._run(logits, batch)
             if batch.places.shape[1] == 1:
                 self._run(run_network, batch)
-            if self.spec.positive is not None:
-                self._run(logits, batch, np.asarray(self._run(run_encoder, batch)))
+            self._run(logits, batch, np.asarray(self._run(run_encoder, batch)))
 
     def _run(self, run: Callable[..., Any], *arguments: Any) -> Any:
         step = scoring_step(self.network, self.mesh, run)

@@ -62,6 +62,8 @@ def _is_header(first: Sequence[str], rest: Sequence[Sequence[str]]) -> bool | No
         return True  # pandas numbers the columns that have no names
     texts, columns = {}, [[row[i] for row in rest if i < len(row)] for i in range(len(cells))]
     for cell, column in zip(cells, columns, strict=True):
+        if not cell:
+            continue
         if holds_sentences(column) or not column:
             texts[cell] = column
             continue
@@ -76,7 +78,7 @@ def _is_header(first: Sequence[str], rest: Sequence[Sequence[str]]) -> bool | No
     numbered = len(filled) > 1 and len(
         {re.sub("[12AaBb]$", "#", cell) for cell in texts}
     ) == 1 < len(texts)
-    if texts and (numbered or all(_NAME_LIKE.search(cell) for cell in texts if cell)):
+    if texts and (numbered or all(_NAME_LIKE.search(cell) for cell in texts)):
         return True
     punctuated = any(
         len(column) > 3 and all(cell.strip().endswith(_SENTENCE_ENDS) for cell in column)

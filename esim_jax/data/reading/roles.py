@@ -139,6 +139,8 @@ def _label_by_content(columns: "_Columns", roles: Roles, implied: bool) -> str:
         found = [c for c in found if len(kinds[c]) == 2 or kinds[c] <= COMMON_LABELS]
     elif not found:  # graded scores get their advice later
         found = [c for c, v in free.items() if all(map(is_number, v)) and "." in "".join(v)]
+    if len(found) > 1:  # pandas writes its index first, and a short one looks like labels
+        found = [c for c in found if free[c] != list(map(str, range(len(free[c]))))]
     found = found or [column for column in free if name_key(column) == "quality"]  # MRPC's
     if len(found) > 1:
         raise columns.unclear(f"{' and '.join(found[:4])} could each be the label")

@@ -111,9 +111,7 @@ def _quantised(graph: bytes, scratch: Path) -> bytes:
 
     (scratch / "whole.onnx").write_bytes(graph)
     with root_logger_left_alone():
-        quantize_dynamic(
-            scratch / "whole.onnx", scratch / "int8.onnx", per_channel=True, reduce_range=True
-        )
+        quantize_dynamic(scratch / "whole.onnx", scratch / "int8.onnx", reduce_range=True)
     return (scratch / "int8.onnx").read_bytes()
 
 
