@@ -58,7 +58,7 @@ def compiled_step(given: Setting, words: int, count: int) -> Any:
     drafts = [batcher.draft(pairs, count, range(count)) for pairs in plan]
     shapes = collections.Counter(draft[2:] for draft in drafts)
     batch = batcher.training_batch(max(drafts, key=lambda draft: shapes[draft[2:]]))
-    network = build_network(config.model, words, 3, config.train.dtype)
+    network = build_network(config.model, words, 3, dtype=config.train.dtype)
     adam, frozen = clipped_adam(config.train.clip_norm), batcher.lexicon.vectors.shape[1]
     state = jax.eval_shape(lambda: initial_state(initial_params(network, frozen, 0), adam))
     inputs = devices.put((batch, Targets(batch.places, 1.0 * batch.places)), mesh, devices.SHARDED)

@@ -11,18 +11,20 @@ import esim_jax
 def get_config() -> ConfigDict:
     config = esim_jax.default_config()
     config.data.min_count = 2
+    config.data.holdout = "sentence"
     config.vectors.path = "pretrained"
-    config.vectors.width = 128
-    config.model.embedding_size = 128
-    config.model.hidden_size = 64
-    config.model.dropout = 0.3
+    config.vectors.width = config.model.embedding_size = 128
+    config.model.hidden_size = 96
+    config.model.dropout = 0.2
     config.model.exact_match = config.model.soft_match = config.model.rarity = True
+    config.model.symmetric = True
+    config.model.overlap_weight = 4.0
+    config.train.batch_size = 64
     config.train.learning_rate = 2e-3
     config.train.warmup_steps = 20
-    config.train.decay_epochs = 3
-    config.train.negatives = 1
-    config.train.choose_threshold = True
-    config.data.holdout = "sentence"
-    config.model.symmetric = True
+    config.train.decay_epochs, config.train.decay_steps = 5, 300
+    config.train.patience = 10
+    config.train.negatives = 2
     config.train.select_by = "roc_auc"
+    config.train.choose_threshold = True
     return config

@@ -9,19 +9,15 @@ import esim_jax
 
 
 def get_config() -> ConfigDict:
-    config = esim_jax.default_config()
-    config.data.min_count = 2
-    config.vectors.path = "pretrained"
-    config.vectors.width = 128
-    config.model.embedding_size = 128
+    config = esim_jax.load_config("match")
+    config.data.min_count = 10
+    config.data.holdout = "premise"
+    config.data.implied_labels = True
     config.model.hidden_size = 64
     config.model.dropout = 0.3
-    config.model.exact_match = config.model.soft_match = config.model.rarity = True
-    config.train.learning_rate = 2e-3
-    config.train.warmup_steps = 20
+    config.model.symmetric = False
+    config.model.overlap_weight = 0.0  # it favours short answers
+    config.train.batch_size = 32
     config.train.decay_epochs = 3
-    config.train.negatives = 1
-    config.train.choose_threshold = True
-    config.data.implied_labels = True
     config.train.select_by = "map"
     return config

@@ -33,6 +33,7 @@ Length = Annotated[int, Meta(ge=1, le=2000, description="a whole number from 1 t
 Seed = Annotated[int, Meta(ge=0, lt=2**32, description="a whole number, at least 0, below 2³²")]
 Positive = Annotated[float, Meta(ge=1e-12, le=1e308, description="a number, at least 1e-12")]
 Temperature = Annotated[float, Meta(ge=0.01, le=1e308, description="a number, at least 0.01")]
+Weight = Annotated[float, Meta(ge=0, le=100, description="a number from 0 to 100")]
 Share = Annotated[float, Meta(ge=0, le=1, description="a number, at least 0 and at most 1")]
 Rate = Annotated[float, Meta(ge=0, lt=1, description="a number, at least 0 and below 1")]
 
@@ -92,6 +93,7 @@ class ModelConfig:
     soft_match: bool = False
     rarity: bool = False
     symmetric: bool = False
+    overlap_weight: Weight = 0.0
 
     def __post_init__(self) -> None:
         if self.symmetric and self.attention != "both":
@@ -99,7 +101,7 @@ class ModelConfig:
 
     @property
     def has_match_features(self) -> bool:
-        return self.exact_match or self.soft_match or self.rarity
+        return self.exact_match or self.soft_match or self.rarity or self.overlap_weight > 0
 
     @property
     def markers(self) -> bool:
@@ -113,6 +115,7 @@ class TrainConfig:
     learning_rate: Positive = 4e-4
     warmup_steps: Count = 0
     decay_epochs: Count = 0
+    decay_steps: Count = 0
     clip_norm: Positive = 10.0
     epochs: Size = 64
     max_steps: Count = 0

@@ -98,7 +98,12 @@ def forward(w, ids, vectors, trees=(None, None), masks=((1, 1), (1, 1), 1, 1), /
         hidden = (
             hidden + np.tanh(dense(w["classify"], np.concatenate(pooled[2:] + pooled[:2])))
         ) / 2
-    return dense(w["output"], hidden * masks[3]), *attention
+    logits = dense(w["output"], hidden * masks[3])
+    if "overlap_weight" in settings:
+        rarity = settings["rarities"]
+        a, b = (rarity[s] @ np.isin(ids[s], ids[1 - s]) / rarity[s].sum() for s in (0, 1))
+        logits[0] += settings["overlap_weight"] * np.sqrt(a * b)
+    return logits, *attention
 
 
 def gradient(function, weights):

@@ -58,9 +58,7 @@ def test_onnx_runtime_and_the_flax_module_match_on_ragged_batches(esim, request,
         (found,) = session.run(None, inputs)
         np.testing.assert_allclose(found, probabilities(model.predict(pairs)), atol=1e-5)
     params = unflatten_dict(safetensors.numpy.load_file(tmp_path / "weights.safetensors"), sep="/")
-    network = build_network(
-        read_spec(tmp_path).config.model, len(params["embedding"]), len(model.labels)
-    )
+    network = build_network(read_spec(tmp_path).config.model, *read_spec(tmp_path).sizes)
     logits = jax.jit(network.apply)({"params": params}, **inputs).logits
     np.testing.assert_allclose(softmax(np.asarray(logits)), found, atol=1e-5)
 

@@ -243,7 +243,7 @@ def test_masking_equals_slicing(a, b, seed):
 
 def test_match_features_and_symmetry_match_the_equations():
     options = ["exact_match", "soft_match", "rarity", "symmetric"]
-    case = Case({f"model.{option}": True for option in options})
+    case = Case({f"model.{option}": True for option in options} | {"model.overlap_weight": 3})
     case.check_outputs(jax.jit(case.output)(case.params))
 
 

@@ -115,12 +115,12 @@ def test_a_word_found_only_in_the_vector_file_keeps_its_meaning(workdir, paper_w
 def test_the_rate_halves_on_a_plateau_until_patience_ends():
     config, schedule, rates = TrainConfig(learning_rate=8, patience=2), Schedule(), []
     for score in 0.5, 0.5, 0.6, 0.4, 0.6:
-        assert schedule.why_finished(config) is None
+        assert schedule.why_finished(config, 10) is None
         schedule.step += 10
         schedule.end_epoch(config, "accuracy", score)
         rates.append(schedule.rate(config, 10))
     assert (rates, schedule.best_step) == ([8, 4, 4, 2, 1], 30)
-    assert "not improved" in schedule.why_finished(config)
+    assert "not improved" in schedule.why_finished(config, 10)
     warm = TrainConfig(learning_rate=8, warmup_steps=4)
     assert [Schedule(step=step).rate(warm, 10) for step in range(5)] == [2, 4, 6, 8, 8]
 
@@ -132,6 +132,9 @@ def test_a_decaying_rate_ends_the_run_at_zero_and_ignores_plateaus(esim, tiny, t
     rates = [record["learning_rate"] for record in metrics(tmp_path)]
     assert rates == pytest.approx([left / 1000 for left in reversed(range(24))])
     assert Schedule(step=5, halvings=3).rate(TrainConfig(learning_rate=8, decay_epochs=2), 10) == 6
+    longer = TrainConfig(learning_rate=8, decay_epochs=2, decay_steps=35)
+    assert Schedule(step=30).rate(longer, 10) == 2
+    assert [bool(Schedule(epochs=n).why_finished(longer, 10)) for n in (3, 4)] == [False, True]
 
 
 @pytest.mark.parametrize(("criterion", "best"), [("accuracy", 12), ("macro_f1", 24)])
@@ -202,7 +205,7 @@ def test_odd_sentences_train_without_vectors_and_the_profiler_writes_a_trace(esi
 @pytest.mark.parametrize(("platform", "count"), [("tpu", 8), ("cuda", 1)])
 def test_the_steps_lower_for_accelerators_without_host_callbacks(start, platform, count, dtype):
     spec, params, splits = start
-    network = build_network(spec.config.model, len(spec.vocabulary), 3, dtype)
+    network = build_network(spec.config.model, len(spec.vocabulary), 3, dtype=dtype)
     mesh, train = AbstractMesh((count,), (devices.AXIS,)), splits["train"]
 
     def abstract(spec, *trees):

@@ -45,6 +45,8 @@ class ESIM(nn.Module):
     soft_match: bool = False
     rarity: bool = False
     symmetric: bool = False
+    overlap_weight: float = 0.0
+    match_label: int = 1  # the logit that the overlap adds to
 
     def __post_init__(self) -> None:
         config.check_choices(self)
@@ -55,7 +57,7 @@ class ESIM(nn.Module):
         """The forward pass. `packing` only saves the layers work: it changes no result."""
         drop = PairDropout(self.dropout if train else 0.0, pairs.places, name="dropout_masks")
         embedded = self.embed(pairs)
-        return self.compare(pairs, embedded, self.encode(pairs, embedded, drop), drop)
+        return self.compare(pairs, embedded, self.encode(pairs, embedded, drop), drop, train)
 
     @nn.compact
     def embed(self, pairs: PaddedPairs) -> Tokens:
@@ -72,7 +74,7 @@ class ESIM(nn.Module):
 
     @nn.compact
     def compare(
-        self, pairs: PaddedPairs, embedded: Tokens, encoded: Tokens, drop: PairDropout
+        self, pairs: PaddedPairs, embedded: Tokens, encoded: Tokens, drop: PairDropout, train: bool
     ) -> Output:
         lengths, packing, size = pairs.lengths, pairs.packing, self.hidden_size
 
@@ -100,6 +102,10 @@ class ESIM(nn.Module):
         classify = Dense(size, self.dtype, name="classify")
         hidden = jnp.stack([nn.tanh(classify(drop(vector))) for vector in pooled]).mean(axis=0)
         logits = Dense(self.num_labels, name="output")(drop(hidden))
+        if self.overlap_weight and not train:  # training would learn to cancel it
+            logits = logits.at[:, self.match_label].add(
+                self.overlap_weight * matching.overlap(pairs)
+            )
         return Output(logits, a_weights, b_weights)
 
     def features(self, pairs: PaddedPairs, embedded: Tokens) -> list[Tokens]:
@@ -141,7 +147,7 @@ class ESIM(nn.Module):
             (premise_lengths, hypothesis_lengths),
             (premise_vectors, hypothesis_vectors),
             text,
-            needs_text=self.exact_match or self.soft_match or self.rarity,
+            needs_text=any([self.exact_match, self.soft_match, self.rarity, self.overlap_weight]),
         )
         logits, a_weights, b_weights = self.infer(pairs, train=train)
         a, b = jnp.shape(premise_ids)[1], jnp.shape(hypothesis_ids)[1]

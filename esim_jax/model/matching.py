@@ -12,7 +12,7 @@ from esim_jax.model.masks import real_tokens
 
 Feature = Float[Array, "2 pairs steps"]
 
-SCALE = float(__import__("os").environ.get("SCALE", 8))
+SCALE = 2  # so that a feature, less a half, runs from -1 to 1
 
 
 def exact_match(pairs: PaddedPairs) -> Feature:
@@ -25,6 +25,12 @@ def soft_match(pairs: PaddedPairs, vectors: Tokens) -> Feature:
     """The largest cosine with a token of the other sentence, or 0 if none is positive."""
     a, b = vectors * jax.lax.rsqrt(jnp.sum(vectors**2, axis=-1, keepdims=True) + 1e-12)
     return _best(pairs, a @ b.mT)
+
+
+def overlap(pairs: PaddedPairs) -> Float[Array, "pairs"]:
+    """The geometric mean of the sentences' shares that match, with rare words worth more."""
+    a, b = (exact_match(pairs) * pairs.rarity).sum(axis=-1) / (pairs.rarity.sum(axis=-1) + 1e-9)
+    return jnp.sqrt(a * b + 1e-12)
 
 
 def _best(pairs: PaddedPairs, scores: Float[Array, "pairs steps steps"]) -> Feature:

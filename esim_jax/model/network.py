@@ -19,11 +19,17 @@ from esim_jax.model.tree import TreeESIM, as_nodes
 Params = dict[str, Any]
 
 
-def build_network(config: ModelConfig, words: int, labels: int, dtype: str = "float32") -> ESIM:
+def build_network(
+    config: ModelConfig,
+    words: int,
+    labels: int,
+    positive: int | None = None,
+    dtype: str = "float32",
+) -> ESIM:
     options = dataclasses.asdict(config)
     del options["embedding"]  # it decides the inputs, not the layers
     kind = ESIM if options.pop("trees") == "none" else TreeESIM
-    return kind(words, labels, dtype=jnp.dtype(dtype), **options)
+    return kind(words, labels, dtype=jnp.dtype(dtype), match_label=positive or 0, **options)
 
 
 def run_network(network: ESIM, params: Params, batch: Batch, dropout_key: Any = None) -> Output:
@@ -47,7 +53,7 @@ def run_comparison(network: ESIM, params: Params, batch: Batch, encodings: Array
     bound, pairs = network.bind({"params": params}), _inputs(network, batch, False)
     padded = Packing.of(batch.packing, len(batch.places)).pad(encodings)
     encoded = padded.reshape(*pairs.ids.shape, -1)
-    return bound.compare(pairs, bound.embed(pairs), encoded, PairDropout(0.0, pairs.places))
+    return bound.compare(pairs, bound.embed(pairs), encoded, PairDropout(0.0, pairs.places), False)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -47,8 +47,9 @@ class ModelSpec:
         return positive_index(self.labels, self.config.data.positive_label)
 
     @property
-    def sizes(self) -> tuple[int, int]:
-        return len(self.vocabulary), len(self.labels)
+    def sizes(self) -> tuple[int, int, int | None]:
+        """What `build_network` takes after the config."""
+        return len(self.vocabulary), len(self.labels), self.positive
 
     def batcher(self, pairs: Corpus | Iterable[Pair]) -> Batcher:
         """The one way from pairs to this model's batches."""

@@ -28,7 +28,7 @@ def train_to_the_end(
     logs, saved_at = Logs(workdir, schedule.step), time.monotonic()
     with stop_requests() as stop_requested, profiler(trainer, str(workdir / TENSORBOARD)) as trace:
         try:
-            while not (reason := schedule.why_finished(config)):
+            while not (reason := schedule.why_finished(config, trainer.steps_an_epoch)):
                 for scored in logged_steps(trainer, dev, logs):
                     trace()
                     stop = stop_requested(schedule.step)

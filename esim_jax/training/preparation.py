@@ -97,6 +97,7 @@ def _choose_labels(config: Config, splits: Splits, corpora: dict[str, Corpus]) -
         "train.negatives": config.train.negatives,
         "train.choose_threshold": config.train.choose_threshold,
         "train.select_by": config.train.select_by not in ("accuracy", "macro_f1"),
+        "model.overlap_weight": config.model.overlap_weight,
         "data.positive_label": chosen,
     }
     if keys := [key for key, needed in needs.items() if needed]:

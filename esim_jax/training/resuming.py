@@ -81,8 +81,10 @@ def vectors_digest(config: Config) -> str:
 
 def with_network_of(config: Config, parent: Config) -> Config:
     """Fine-tuning keeps the trained model's architecture and tokeniser."""
-    symmetric = config.model.symmetric or parent.model.symmetric  # it has no weights of its own
-    model = dataclasses.replace(parent.model, dropout=config.model.dropout, symmetric=symmetric)
+    weightless = {
+        key: getattr(config.model, key) for key in ("dropout", "symmetric", "overlap_weight")
+    }
+    model = dataclasses.replace(parent.model, **weightless)
     data = dataclasses.replace(config.data, tokenizer=parent.data.tokenizer)
     inherited = dataclasses.replace(config, model=model, data=data)
     asked = flatten(config)

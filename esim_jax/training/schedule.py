@@ -26,7 +26,7 @@ class Schedule:
         """The learning rate of the next step."""
         warmth = min(1, (self.step + 1) / max(config.warmup_steps, 1))
         if config.decay_epochs:
-            left = 1 - self.step / (config.decay_epochs * steps_an_epoch)
+            left = 1 - self.step / (_decay_epochs(config, steps_an_epoch) * steps_an_epoch)
             return config.learning_rate * warmth * left
         return config.learning_rate * warmth / 2**self.halvings
 
@@ -47,13 +47,18 @@ class Schedule:
             outcome = "no better" if config.decay_epochs else "no better; halving the rate"
         log.info("epoch %d: dev %s is %s", self.epochs, name, outcome)
 
-    def why_finished(self, config: TrainConfig) -> str | None:
+    def why_finished(self, config: TrainConfig, steps_an_epoch: int) -> str | None:
         if self.bad_epochs >= config.patience:
             return f"dev has not improved for {self.bad_epochs} epochs"
-        if 0 < config.decay_epochs <= self.epochs:
-            return f"the rate has reached 0 after train.decay_epochs, {config.decay_epochs}"
+        if config.decay_epochs and self.epochs >= _decay_epochs(config, steps_an_epoch):
+            return f"the rate has reached 0 after {self.epochs} epochs"
         if self.epochs >= config.epochs:
             return f"train.epochs is {config.epochs}; raise it to go on"
         if 0 < config.max_steps <= self.step:
             return f"train.max_steps is {config.max_steps}; raise it to go on"
         return None
+
+
+def _decay_epochs(config: TrainConfig, steps_an_epoch: int) -> int:
+    """A few hundred pairs need more epochs than a few thousand do."""
+    return max(config.decay_epochs, -(-config.decay_steps // steps_an_epoch))

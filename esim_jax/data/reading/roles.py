@@ -197,9 +197,11 @@ class _Columns:
         return self.named(f"{key}binaryparse") or self.named(f"{key}parse")
 
     def split(self) -> str:
+        """A column that marks the rows as train, dev and test. Its first rows may all be of one."""
         for column, values in self.values.items():
             marks = {split_mark(value) for value in values if value.strip()}
-            if marks - {""} and ("" not in marks or name_key(column) == "split"):
+            named = re.search("split|set$|partition|fold", name_key(column))
+            if marks - {""} if named else "train" in marks and "" not in marks:
                 return column
         return ""
 

@@ -30,7 +30,7 @@ def build_cross_encoder(spec: ModelSpec, params: Params) -> bytes:
         words, lengths = _sentence(g, spec, ids, g("And", real, g("Equal", types, side)), end)
         found = {name: g("Gather", column, words) for name, column in columns.items()}
         sides.append(Sentence(lengths=lengths, words=words, **found))
-    scores = logits(g, spec.config.model, params, sides)
+    scores = logits(g, spec, params, sides)
     if spec.positive is None or len(spec.labels) != 2:
         return g.serialised(g("Identity", scores, output="logits"), len(spec.labels))
     match, other = (g("Gather", scores, [i], axis=1) for i in (spec.positive, 1 - spec.positive))

@@ -30,7 +30,7 @@ _GRAPHS = {"folder": "", "onnx": "model.onnx", "cross-encoder": "onnx/model.onnx
 # The settings that the graph follows. It has every other one, even a new one, at its default.
 _COVERED_BY_ONNX = {
     "embedding", "embedding_size", "hidden_size", "dropout",
-    "exact_match", "soft_match", "rarity", "symmetric",
+    "exact_match", "soft_match", "rarity", "symmetric", "overlap_weight",
 }  # fmt: skip
 
 

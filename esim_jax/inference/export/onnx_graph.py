@@ -75,13 +75,14 @@ def build_onnx(spec: ModelSpec, params: Params) -> bytes:
             rarity = g.input(f"{side}_rarity", TensorProto.FLOAT, side)
             sentence = sentence._replace(words=words, rarity=rarity)
         sides.append(sentence)
-    scores = logits(g, spec.config.model, params, sides)
+    scores = logits(g, spec, params, sides)
     return g.serialised(g("Softmax", scores, axis=-1, output="probabilities"), len(spec.labels))
 
 
-def logits(g: Graph, config: ModelConfig, params: Params, sides: Sequence[Sentence]) -> str:
+def logits(g: Graph, spec: ModelSpec, params: Params, sides: Sequence[Sentence]) -> str:
     """`ESIM.infer`, stage by stage."""
-    table, hidden = g.constant(params["embedding"]), config.hidden_size
+    config, table = spec.config.model, g.constant(params["embedding"])
+    hidden = config.hidden_size
     encode, compose = (_lstm_weights(g, params[name]) for name in ("encode", "compose"))
     enhance, classify, output = (
         (g.constant(params[name]["kernel"]), g.constant(params[name]["bias"]))
@@ -105,7 +106,7 @@ def logits(g: Graph, config: ModelConfig, params: Params, sides: Sequence[Senten
         masks.append(g("Less", positions, g("Unsqueeze", side.lengths, [1])))
         fixed.append(side.vectors or trained)
 
-    pooled, features = [], _features(g, config, sides, masks, fixed)
+    pooled, matches = [], _matches(g, config, sides, masks, fixed)
     for own, side in enumerate(sides):
         x, other = encoded[own], encoded[1 - own]
         scores = g("MatMul", x, g("Transpose", other, perm=[0, 2, 1]))
@@ -113,7 +114,9 @@ def logits(g: Graph, config: ModelConfig, params: Params, sides: Sequence[Senten
         aligned = g("MatMul", g("Softmax", scores, axis=-1), other)
         enhanced = g("Concat", x, aligned, g("Sub", x, aligned), g("Mul", x, aligned), axis=-1)
         composed = bilstm(
-            [g("Relu", dense(enhanced, enhance)), *features[own]], compose, side.lengths
+            [g("Relu", dense(enhanced, enhance)), *_features(g, config, side, matches[own])],
+            compose,
+            side.lengths,
         )
         real = g("Unsqueeze", masks[own], [2])
         total = g("ReduceSum", g("Where", real, composed, _ZERO), [1], keepdims=0)
@@ -123,32 +126,48 @@ def logits(g: Graph, config: ModelConfig, params: Params, sides: Sequence[Senten
 
     orders = [pooled, pooled[::-1]] if config.symmetric else [pooled]
     hiddens = [g("Tanh", dense(g("Concat", *order, axis=-1), classify)) for order in orders]
-    return dense(g("Mean", *hiddens), output)
+    scores = dense(g("Mean", *hiddens), output)
+    if not config.overlap_weight:
+        return scores
+    a, b = (
+        _matching_share(g, side, own["exact"]) for side, own in zip(sides, matches, strict=True)
+    )
+    weights = np.float32(config.overlap_weight) * (np.arange(len(spec.labels)) == spec.positive)
+    return g("Add", scores, g("Mul", g("Sqrt", g("Mul", a, b)), weights))
 
 
-def _features(
+def _matches(
     g: Graph, config: ModelConfig, sides: Sequence[Sentence], masks: list[str], fixed: list[str]
-) -> list[list[str]]:
-    """`ESIM.features`, for each side."""
+) -> list[dict[str, str]]:
+    """For each side, those of `exact` and `soft` that the model uses."""
     if not config.has_match_features:
-        return [[], []]
-    a, b = (g("And", g("Greater", s.rarity, _ZERO), m) for s, m in zip(sides, masks, strict=True))
-    counts, similarities = g("And", g("Unsqueeze", a, [2]), g("Unsqueeze", b, [1])), []
-    if config.exact_match:
+        return [{}, {}]
+    counts = [g("And", g("Greater", s.rarity, _ZERO), m) for s, m in zip(sides, masks, strict=True)]
+    both, similar = g("And", g("Unsqueeze", counts[0], [2]), g("Unsqueeze", counts[1], [1])), {}
+    if config.exact_match or config.overlap_weight:
         same = g("Equal", g("Unsqueeze", sides[0].words, [2]), g("Unsqueeze", sides[1].words, [1]))
-        similarities.append(g("Cast", same, to=TensorProto.FLOAT))
+        similar["exact"] = g("Cast", same, to=TensorProto.FLOAT)
     if config.soft_match:
         a, b = (g("LpNormalization", x, axis=-1) for x in fixed)
-        similarities.append(g("Relu", g("MatMul", a, g("Transpose", b, perm=[0, 2, 1]))))
-    similarities = [g("Where", counts, x, _ZERO) for x in similarities]
+        similar["soft"] = g("Relu", g("MatMul", a, g("Transpose", b, perm=[0, 2, 1])))
+    similar = {name: g("Where", both, x, _ZERO) for name, x in similar.items()}
+    return [
+        {name: g("ReduceMax", x, axes=[2 - side], keepdims=0) for name, x in similar.items()}
+        for side in (0, 1)
+    ]
 
-    def of(side: int) -> list[str]:
-        chosen = [g("ReduceMax", x, axes=[2 - side], keepdims=0) for x in similarities]
-        chosen += [sides[side].rarity] * config.rarity
-        scaled = (g("Mul", g("Sub", x, np.float32(0.5)), np.float32(SCALE)) for x in chosen)
-        return [g("Unsqueeze", x, [2]) for x in scaled]
 
-    return [of(0), of(1)]
+def _features(g: Graph, config: ModelConfig, side: Sentence, matches: dict[str, str]) -> list[str]:
+    used = {"exact": config.exact_match, "soft": config.soft_match, "rarity": config.rarity}
+    chosen = [(matches | {"rarity": side.rarity})[name] for name in used if used[name]]
+    scaled = (g("Mul", g("Sub", x, np.float32(0.5)), np.float32(SCALE)) for x in chosen)
+    return [g("Unsqueeze", x, [2]) for x in scaled]
+
+
+def _matching_share(g: Graph, side: Sentence, exact: str) -> str:
+    """The padding's rarity is 0."""
+    total = g("Add", g("ReduceSum", side.rarity, [1]), np.float32(1e-9))
+    return g("Div", g("ReduceSum", g("Mul", exact, side.rarity), [1]), total)
 
 
 def _lstm_weights(g: Graph, layer: Params) -> list[str]:
