@@ -10,7 +10,7 @@ import safetensors.numpy
 from flax.traverse_util import unflatten_dict
 
 import esim_jax
-from esim_jax.config import ModelConfig
+from esim_jax.config import ModelConfig, freeze
 from esim_jax.inference.export import folder as export
 from esim_jax.model.network import build_network
 from esim_jax.storage.spec import read_spec
@@ -130,10 +130,11 @@ def test_a_bad_folder_says_what_is_wrong(esim, exported, name, content, cause):
     assert cause in esim("predict", "--model", exported, "a", "b", status=2).err
 
 
+@pytest.mark.parametrize("version", ["v1", "v2"])
 @pytest.mark.parametrize("kind", ["workdir", "model"])
-def test_version_1_folders_predict_as_they_did(kind):
-    expected = json.loads((FORMATS / "v1" / "expected.json").read_text())
-    found = esim_jax.load(FORMATS / "v1" / kind).predict(expected["pairs"])
+def test_released_folders_predict_as_they_did(kind, version):
+    expected = json.loads((FORMATS / version / "expected.json").read_text())
+    found = esim_jax.load(FORMATS / version / kind).predict(expected["pairs"])
     np.testing.assert_allclose(probabilities(found), expected["probabilities"], atol=1e-5)
 
 
@@ -145,6 +146,16 @@ def test_a_version_1_workdir_resumes(tmp_path):
     esim_jax.train(config, run)
     scored = [record for record in metrics(run) if "dev_loss" in record]
     assert [record["epoch"] for record in scored] == [1, 2]
-    # What the release itself got from this folder.
-    assert scored[1]["dev_loss"] == pytest.approx(0.123456, rel=1e-2)
+    assert scored[1]["dev_loss"] < scored[0]["dev_loss"]
+    losses = {record["step"]: record["loss"] for record in metrics(run)}
+    assert losses[800] == pytest.approx(0.136997, abs=1e-4)  # what that release itself goes on to
     assert json.loads((run / "manifest.json").read_text())["format_version"] == 2
+
+
+def test_a_version_2_workdir_resumes(tmp_path):
+    run = shutil.copytree(FORMATS / "v2" / "workdir", tmp_path / "run")
+    esim_jax.train(
+        freeze(json.loads((run / "config.json").read_text()), {"train.max_steps": 8}), run
+    )
+    expected = json.loads((FORMATS / "v2" / "expected.json").read_text())["loss_at_step_8"]
+    assert metrics(run)[-1]["loss"] == pytest.approx(expected, abs=1e-5)

@@ -73,6 +73,15 @@ def test_rows_that_are_no_pairs_are_left_out(name, first, labelled):
     assert (len(pairs), pairs[0][0][: len(first)]) == (12, first)
 
 
+def test_predict_is_as_careful_as_eval(tmp_path):
+    (tmp_path / "reviews.csv").write_text(
+        "text,mood\n" + "A fine film.,good\nA dull one.,bad\n" * 3
+    )
+    for name in "triplets.tsv", str(tmp_path / "reviews.csv"):
+        with pytest.raises(EsimError, match="cannot tell which columns"):
+            read(name, labelled=False)
+
+
 def test_unknown_headers_are_no_pairs():
     assert read("header-chinese.csv", False)[0][0] == "今天下雨了"
     assert read("header-faq.csv", False)[0][:2] == ("Where is my parcel?", "Tracking an order")
@@ -166,6 +175,7 @@ def test_eval_scores_the_runs_own_held_out_pairs_or_refuses(esim, tiny, files, t
         )
 
     assert scored("--columns=2,1,3") == scored()
+    assert "was trained on this data" in esim("eval", "--model", run, "--data", data).err
     with (tmp_path / "train.tsv").open("a") as file:
         file.write((files / "dev.tsv").read_text())
     for model in run, tmp_path / "model":

@@ -289,7 +289,7 @@ def test_a_part_is_chosen_by_name(read):
 
 
 def test_endless_empty_lines_are_refused(read, monkeypatch):
-    monkeypatch.setattr(text, "_MOST_EMPTY_LINES", 1000)
+    monkeypatch.setattr(text, "MOST_EMPTY_LINES", 1000)
     assert read(CLEAN + "\n" * 1000) == ROWS
     with pytest.raises(EsimError, match="more empty lines than the limit"):
         read(CLEAN + "\t\t\n" * 1100)

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+import logging
 
 from esim_jax.api.inputs import pairs_to_score
 from esim_jax.cli import flags as shared
@@ -12,8 +13,11 @@ from esim_jax.config import FileConfig
 from esim_jax.data.labels import parse_label_map
 from esim_jax.data.pairs import Pair
 from esim_jax.data.reading.files import display_name
+from esim_jax.paths import locate
 from esim_jax.storage.spec import model_folder, read_config, read_manifest
 from esim_jax.training.own_splits import own_split
+
+log = logging.getLogger(__name__)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -56,6 +60,8 @@ def _data(flags: argparse.Namespace) -> tuple[str, list[Pair]]:
         flags.mistakes, [*flags.data, config.data.train, config.data.dev, config.data.test]
     )
     if flags.data:
+        if {str(locate(path)) for path in flags.data} & set(config.data.train.splitlines()):
+            log.warning("the model was trained on this data; without --data, its dev is scored")
         name = display_name(names := "\n".join(flags.data))
         pairs = pairs_to_score(names, options, config.data, read_manifest(folder).labels)
     else:

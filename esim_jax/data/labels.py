@@ -95,7 +95,10 @@ def positive_index(labels: Sequence[str], chosen: str) -> int | None:
     if chosen and normalize_label(chosen) in labels:
         return labels.index(normalize_label(chosen))
     found = [index for index, label in enumerate(labels) if label in _MEANS_A_MATCH]
-    plain = len(labels) <= 2 and len(found) == 1 and set(labels) != {"1", "2"}
+    graded = any(
+        label.isdecimal() and label not in _DIGITS[:2] for label in labels
+    )  # 1 and 2, or 1 and 5
+    plain = len(labels) <= 2 and len(found) == 1 and not graded
     return found[0] if plain and not chosen else None
 
 

@@ -76,6 +76,7 @@ class ESIM(nn.Module):
     def compare(
         self, pairs: PaddedPairs, embedded: Tokens, encoded: Tokens, drop: PairDropout, train: bool
     ) -> Output:
+        """From the two encodings to the logits."""
         lengths, packing, size = pairs.lengths, pairs.packing, self.hidden_size
 
         # Align: with e = ā · b̄, ã is the softmax of e over b̄, and b̃ that over ā.
@@ -103,9 +104,8 @@ class ESIM(nn.Module):
         hidden = jnp.stack([nn.tanh(classify(drop(vector))) for vector in pooled]).mean(axis=0)
         logits = Dense(self.num_labels, name="output")(drop(hidden))
         if self.overlap_weight and not train:  # training would learn to cancel it
-            logits = logits.at[:, self.match_label].add(
-                self.overlap_weight * matching.overlap(pairs)
-            )
+            bonus = self.overlap_weight * matching.overlap(pairs)
+            logits = logits.at[:, self.match_label].add(bonus)
         return Output(logits, a_weights, b_weights)
 
     def features(self, pairs: PaddedPairs, embedded: Tokens) -> list[Tokens]:

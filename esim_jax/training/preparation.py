@@ -112,12 +112,8 @@ def _log_shared_sentences(train: Corpus, others: dict[str, Corpus]) -> None:
         sharing = np.isin(keys, trained).any(axis=1).sum()
         log.info("%s: %d of %d pairs share a sentence with train", split, sharing, len(keys))
         if same := np.isin(*(k[:, 0] * np.uint64(3) + k[:, 1] for k in (keys, trained))).sum():
-            log.warning(
-                "%s: %d of %d pairs are also in train, so its scores flatter",
-                split,
-                same,
-                len(keys),
-            )
+            message = "%s: %d of %d pairs are also in train, so its scores flatter"
+            log.warning(message, split, same, len(keys))
 
 
 def labelled(name: str, corpus: Corpus, labels: tuple[str, ...]) -> Corpus:

@@ -25,6 +25,15 @@ _FREE = {
 _CHECKED_DATA_KEYS = {"data.tokenizer", "data.min_count", "data.max_tokens", "data.positive_label"}
 
 
+def as_it_began(config: Config, saved: Config) -> Config:
+    """With the choices that were made for the run when it started."""
+    if saved.train.init_from and config.train.init_from:
+        config = with_network_of(config, saved)
+    if (saved.data.tokenizer, config.data.tokenizer) == ("scripts", "default"):
+        config = freeze(config, {"data.tokenizer": "scripts"})
+    return freeze(config, {"data.class_names": "no"} if saved.data.class_names == "no" else {})
+
+
 def check_settings(workdir: Path, saved: Config, config: Config) -> None:
     before, now = flatten(saved), flatten(config)
     free = _FREE | {key for key in now if key.startswith("data.")} - _CHECKED_DATA_KEYS

@@ -19,13 +19,7 @@ from esim_jax.paths import PathLike, locate, reading
 from esim_jax.runtime import prepare_process, root_logger_left_alone
 from esim_jax.storage.checkpoints import Checkpoints
 from esim_jax.storage.saved import read_model
-from esim_jax.storage.spec import (
-    ModelSpec,
-    read_spec,
-    upgrade,
-    write_config,
-    write_spec,
-)
+from esim_jax.storage.spec import ModelSpec, read_spec, upgrade, write_config, write_spec
 from esim_jax.storage.workdir import claim
 from esim_jax.training import resuming
 from esim_jax.training.loop import train_to_the_end
@@ -110,11 +104,7 @@ def _resume(
 ) -> tuple[ModelSpec, Data, State, Schedule]:
     spec = read_spec(workdir)
     saved, trained_on = spec.config, spec.trained_on
-    if saved.train.init_from and config.train.init_from:
-        config = resuming.with_network_of(config, saved)
-    if (saved.data.tokenizer, config.data.tokenizer) == ("scripts", "default"):  # as it began
-        config = freeze(config, {"data.tokenizer": "scripts"})
-    config = freeze(config, {"data.class_names": saved.data.class_names})
+    config = resuming.as_it_began(config, saved)
     resuming.check_settings(workdir, saved, config)
     config = resuming.with_vectors_of(workdir, saved, config, trained_on["vectors"])
     config = dataclasses.replace(config, model=saved.model)

@@ -38,9 +38,8 @@ class Trainer:
         self.spec, self.config, self.batcher = spec, spec.config.train, batcher
         self.mesh, self.state, self.schedule = mesh, put(state, mesh), schedule
         if state.table:
-            self.state = self.state._replace(
-                table=jax.device_put(self.state.table, table_formats(mesh))
-            )
+            pinned = jax.device_put(self.state.table, table_formats(mesh))
+            self.state = self.state._replace(table=pinned)
         self._negatives = self._label_weights = None
         if self.config.negatives and spec.positive is not None:
             self._negatives = Negatives(batcher.corpus, spec.positive, self.config.negatives)

@@ -94,5 +94,7 @@ def judge(record: dict[str, Any], baseline: dict[str, float], select_by: str) ->
     if record[f"dev_{key}"] > baseline[key]:
         log.info(scores)
     else:
-        advice = "More pairs or a pretrained start may help, as the configs match and rank have"
+        advice = (
+            "It needs more pairs, or a pretrained start such as the configs match and rank have"
+        )
         log.warning("the model does not beat the lexical baseline: %s. %s", scores, advice)

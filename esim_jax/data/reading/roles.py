@@ -81,7 +81,7 @@ def find_roles(
         split=roles.split or columns.split(),
     )
     if not roles.premise or not roles.hypothesis:
-        roles = _with_sentences(columns, roles, labelled, implied)
+        roles = _with_sentences(columns, roles, implied)
     taught = probability_columns(tuple(columns.values))
     only_two = implied and choice.premise and choice.hypothesis
     if labelled and not (roles.label or roles.negative or taught or only_two):
@@ -95,9 +95,9 @@ def find_roles(
     )
 
 
-def _with_sentences(columns: "_Columns", roles: Roles, labelled: bool, implied: bool) -> Roles:
+def _with_sentences(columns: "_Columns", roles: Roles, implied: bool) -> Roles:
     given = [column for column in roles[:2] if column]
-    texts = _text_columns(columns, roles, given, needs_label=labelled and not roles.label)
+    texts = _text_columns(columns, roles, given)
     if len({name_key(column)[:-1] for column in texts}) == 1:  # q1 and q2
         texts.sort(key=name_key)
     texts.sort(key=lambda c: sum(p for p, hint in _PLACES.items() if re.search(hint, name_key(c))))
@@ -111,21 +111,17 @@ def _with_sentences(columns: "_Columns", roles: Roles, labelled: bool, implied: 
     )
 
 
-def _text_columns(
-    columns: "_Columns", roles: Roles, given: list[str], needs_label: bool
-) -> list[str]:
-    """Those of sentences. Short or repeated texts count only where nothing else explains them."""
-    free = {c: values for c, values in columns.free(roles).items() if not c.endswith("_parse")}
-    texts = [column for column, values in free.items() if holds_sentences(values)]
-    rest = [column for column in free if column not in texts and not is_id(column)]
-    beside, first = [columns.values[column] for column in given + texts], next(iter(columns.values))
-    queries = [c for c in rest if holds_queries(columns.values[c], beside, c == first)]
-    has_label = any(holds_labels(free[column]) for column in rest if column not in queries)
+def _text_columns(columns: "_Columns", roles: Roles, given: list[str]) -> list[str]:
+    """Those of sentences or of queries. Single words count if there is too little else."""
+    free = {c: v for c, v in columns.free(roles).items() if not label_column((c,))}
+    texts = [c for c, values in free.items() if holds_sentences(values) and "_parse" not in c]
+    rest = [c for c in free if not holds_sentences(free[c]) and not is_id(c)]
+    beside, first = [columns.values[c] for c in given + texts], next(iter(columns.values), "")
+    texts += [c for c in rest if holds_queries(columns.values[c], beside, c == first)]
     if len(given + texts) < 2:
-        words = [column for column in rest if holds_words(free[column])]
-        texts += queries or [c for c in words if not holds_labels(free[c])] or words
-    elif needs_label and not has_label:
-        texts += queries  # they would be taken for the label
+        texts += [
+            c for c in rest if holds_words(free[c]) and (roles.label or not holds_labels(free[c]))
+        ]
     return [column for column in free if column in texts]
 
 
@@ -201,7 +197,7 @@ class _Columns:
         for column, values in self.values.items():
             marks = {split_mark(value) for value in values if value.strip()}
             named = re.search("split|set$|partition|fold", name_key(column))
-            if marks - {""} if named else "train" in marks and "" not in marks:
+            if (named and marks - {""}) or ("train" in marks and "" not in marks):
                 return column
         return ""
 

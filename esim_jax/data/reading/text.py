@@ -12,7 +12,7 @@ MAX_LINE_BYTES = 1 << 20
 
 Line = tuple[int, str]
 
-_MOST_EMPTY_LINES = 1 << 21  # beyond ten for each other line; a spreadsheet has half as many rows
+MOST_EMPTY_LINES = 1 << 21  # beyond ten for each other line; a spreadsheet has half as many rows
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
 
@@ -47,7 +47,7 @@ class Text:
 
     def lines(self) -> Iterator[Line]:
         """Numbered lines, each with its newline."""
-        allowance = _MOST_EMPTY_LINES
+        allowance = MOST_EMPTY_LINES
         while line := self._next(self._stream.readline, MAX_LINE_BYTES + 1):
             number = self._line - line.endswith("\n")
             if len(line) > MAX_LINE_BYTES // 4 and len(line.encode()) > MAX_LINE_BYTES:
@@ -56,7 +56,7 @@ class Text:
             if allowance < 0:
                 raise EsimError(
                     f"{self.name}, line {number}: more empty lines than the limit of "
-                    f"{_MOST_EMPTY_LINES:,}; remove them"
+                    f"{MOST_EMPTY_LINES:,}; remove them"
                 )
             yield number, line
 

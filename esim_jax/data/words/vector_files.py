@@ -15,7 +15,7 @@ from esim_jax.config import VectorsConfig
 from esim_jax.data.datasets.catalogue import DOWNLOADS
 from esim_jax.data.datasets.download import content_digest, fetch
 from esim_jax.data.reading.files import unpacked
-from esim_jax.data.reading.text import MAX_LINE_BYTES
+from esim_jax.data.reading.text import MAX_LINE_BYTES, MOST_EMPTY_LINES
 from esim_jax.data.words.tokens import normalize
 from esim_jax.data.words.vectors import Vectors, open_vectors, write_vectors
 from esim_jax.errors import EsimError
@@ -97,11 +97,15 @@ def _blocks(path: str, stream: IO[bytes], most: int) -> Iterator[tuple[list[str]
 
 
 def _lines(path: str, stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    filled = 0
     for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES), b""), 1):
         if len(line) == MAX_LINE_BYTES:
             raise EsimError(f"{path}, line {number}: too long to be a word and its vector")
         if line := line.rstrip().replace(b"\t", b" "):
+            filled += 1
             yield number, line.removeprefix(codecs.BOM_UTF8) if number == 1 else line
+        elif number > MOST_EMPTY_LINES + 11 * filled:
+            raise EsimError(f"{path}, line {number}: over {MOST_EMPTY_LINES:,} lines are empty")
 
 
 def _parse(path: str, block: list[tuple[int, bytes]], width: int) -> tuple[list[bytes], np.ndarray]:
