@@ -11,6 +11,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 from typing import IO, TYPE_CHECKING, Any
 
+import msgspec
+
 from esim_jax.data.pairs import Pair
 from esim_jax.data.reading.roles import PROBABILITIES, PROBABILITY_PREFIX
 from esim_jax.errors import EsimError
@@ -49,25 +51,30 @@ def check_columns(pair: Pair, added: Iterable[str] = _ADDED) -> Pair:
     return pair
 
 
-def as_json(pair: Pair, result: "Prediction") -> str:
+def json_line(pair: Pair, result: "Prediction") -> bytes:
     row = {**check_columns(pair).fields, "prediction": result.prediction}
     row[PROBABILITIES] = result.probabilities
     if result.truncated:
         row["truncated"] = True
-    return json.dumps(row, ensure_ascii=False, default=str)
+    return b"{%b}\n" % b", ".join(b"%b: %b" % (_json(k), _json(v)) for k, v in row.items())
+
+
+def _json(value: Any) -> bytes:
+    if isinstance(value, str) and value.isascii():  # the same bytes, and far faster for long text
+        return msgspec.json.encode(value)
+    # Half a surrogate pair, which JSON input can hold, goes back out as its JSON escape.
+    return json.dumps(value, ensure_ascii=False, default=str).encode(errors="backslashreplace")
 
 
 def write_predictions(rows: Rows, path: str | None) -> None:
     """To standard output, or to a file that appears only once it is whole."""
     separator = _SEPARATORS.get(PurePath(path or "").suffix.lower())
     with contextlib.nullcontext(sys.stdout.buffer) if not path else writing(path) as binary:
-        # Half a surrogate pair, which JSON input can hold, goes back out as its JSON escape.
-        stream: Any = codecs.getwriter("utf-8")(binary, "backslashreplace")
         if separator:
+            stream: Any = codecs.getwriter("utf-8")(binary, "backslashreplace")
             _write_table(iter(rows), stream, separator)
         else:
-            for pair, result in rows:
-                stream.write(as_json(pair, result) + "\n")
+            binary.writelines(itertools.starmap(json_line, rows))
 
 
 def _write_table(

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy  # its parts are slow to import, and load on first use
 from jaxtyping import Float, Int
-from scipy import optimize, special
 
 from esim_jax.data.pairs import Pair
 from esim_jax.data.words.tokens import tokenize
@@ -78,18 +78,20 @@ def _cross_validated(
         rows = np.random.default_rng(0).permutation(np.flatnonzero(folds != fold))
         rows = rows[: _MOST_FITTED // labels]
         scores[folds == fold] = x[folds == fold] @ _regression(x[rows], gold[rows], labels)
-    return np.asarray(special.log_softmax(scores, axis=1))
+    return np.asarray(scipy.special.log_softmax(scores, axis=1))
 
 
 def _regression(x: np.ndarray, gold: np.ndarray, labels: int) -> np.ndarray:
     wanted = gold[:, None] == np.arange(labels)
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        scores = special.log_softmax(x @ flat.reshape(-1, labels), axis=1)
+        scores = scipy.special.log_softmax(x @ flat.reshape(-1, labels), axis=1)
         return flat @ flat / 2 - scores[wanted].sum(), flat + (
             x.T @ (np.exp(scores) - wanted)
         ).ravel()
 
     start = np.zeros(x.shape[1] * labels)
-    fitted = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 50})
+    fitted = scipy.optimize.minimize(
+        loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 50}
+    )
     return np.asarray(fitted.x.reshape(-1, labels))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from esim_jax.data.pairs import Pair
 
-_MOST_PAIRS, _MOST_CHARACTERS = 8192, 1 << 23
+_MOST_PAIRS, _MOST_CHARACTERS = 8192, 1 << 24
 
 
 class _Block(list[Pair]):

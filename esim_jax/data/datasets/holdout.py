@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterable
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Int
 
 from esim_jax.data.pairs import Pair
@@ -48,10 +49,8 @@ def held_out(name: str, table: np.ndarray, by: str, seed: int) -> Bool[np.ndarra
 
 def connected(edges: Int[np.ndarray, "edges 2"], size: int) -> Int[np.ndarray, "nodes"]:
     """Each node's component."""
-    from scipy import sparse
-
-    graph = sparse.coo_array((np.ones(len(edges), bool), edges.T), shape=(size, size))
-    return np.asarray(sparse.csgraph.connected_components(graph, directed=False)[1])
+    graph = scipy.sparse.coo_array((np.ones(len(edges), bool), edges.T), shape=(size, size))
+    return np.asarray(scipy.sparse.csgraph.connected_components(graph, directed=False)[1])
 
 
 def _first_groups(

@@ -106,6 +106,8 @@ def _alike(table: Table) -> Iterator[Record]:
     """All objects, or all lists of text that are not empty."""
     kind: Any = None
     for number, row in table.rows:
+        if row == [""]:
+            continue
         if not isinstance(row, kind := kind or type(row)):
             raise EsimError(f"{table.name}, {table.unit} {number}: objects and lists are mixed")
         if len(row) > MAX_COLUMNS:

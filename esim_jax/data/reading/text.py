@@ -12,7 +12,7 @@ MAX_LINE_BYTES = 1 << 20
 
 Line = tuple[int, str]
 
-MOST_EMPTY_LINES = 1 << 21  # beyond ten for each other line; a spreadsheet has half as many rows
+MOST_EMPTY_LINES = 1 << 20  # a whole spreadsheet of them, beyond ten for each other line
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
 
@@ -77,7 +77,7 @@ class Text:
             raise self._undecodable(self._line) from None
         if not text.isascii() and (bad := _UNDECODED.search(text)):
             raise self._undecodable(self._line + text.count("\n", 0, bad.start()))
-        self._line += text.count("\n")
+        self._line += text.endswith("\n") if read == self._stream.readline else text.count("\n")
         return text
 
     def _undecodable(self, line: int) -> EsimError:
