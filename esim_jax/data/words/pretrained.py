@@ -13,7 +13,7 @@ from esim_jax import hub
 from esim_jax.cache import cached, file_digest
 from esim_jax.config import VectorsConfig
 from esim_jax.data.pairs import Pair
-from esim_jax.data.words.subwords import TOKENIZER_FILE, Subwords, adapt_tokenizer
+from esim_jax.data.words.subwords import END_PIECE, TOKENIZER_FILE, Subwords, adapt_tokenizer
 from esim_jax.data.words.tokens import CJK
 from esim_jax.data.words.vectors import Vectors, open_vectors, unit_variance, write_vectors
 from esim_jax.errors import EsimError, brief
@@ -25,7 +25,7 @@ BY_LANGUAGE = "pretrained"
 ENGLISH = "hf://sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 CHINESE = "hf://google-bert/bert-base-chinese@8f23c25b06e129b6c986331a13d8d025a92cf0ea"
 
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3
 _WEIGHTS = "model.safetensors"
 _TABLE = re.compile(
     r"(.*\.)?(word_embeddings|embed_tokens|wte|shared|embedding)\.weight|embeddings"
@@ -59,6 +59,7 @@ def load_model_table(config: VectorsConfig) -> tuple[Vectors, Subwords]:
     def build(folder: Path) -> None:
         subwords = adapt_tokenizer(_file(config.path, TOKENIZER_FILE), folder / TOKENIZER_FILE)
         ids, table = subwords.tokenizer.get_vocab(), _table(_file(config.path, _WEIGHTS))
+        del ids[END_PIECE]
         if max(ids.values()) >= len(table):
             raise EsimError(f"{config.path}: the tokeniser has more pieces than the table has rows")
         pieces = sorted(ids.keys() - {subwords.unknown}, key=ids.__getitem__)

@@ -9,6 +9,7 @@ from esim_jax.data.words.tokens import FOLDS, tamed
 from esim_jax.errors import EsimError, brief
 
 TOKENIZER_FILE = "tokenizer.json"
+END_PIECE = "<end of sentence>"  # with spaces, so that no text can spell it
 
 
 class Subwords:
@@ -20,7 +21,7 @@ class Subwords:
         self.content = file.read_bytes()
         self.digest = hashlib.sha256(self.content).hexdigest()
         self.tokenizer = Tokenizer.from_buffer(self.content)
-        self.unknown = getattr(self.tokenizer.model, "unk_token", None)
+        self.unknown = getattr(self.tokenizer.model, "unk_token", "<unk>")
         self._pieces = functools.lru_cache(maxsize=1 << 12)(self._split)
 
     def __call__(self, text: str) -> list[str]:
@@ -35,7 +36,7 @@ def adapt_tokenizer(source: Path, target: Path) -> Subwords:
     """A copy that folds text as `normalize` does, and reads "[SEP]" in a sentence as text.
 
     Its template for pairs is the one that an exported cross-encoder reads: each sentence is
-    followed by the id after the last piece's.
+    followed by `END_PIECE`, which gets the last id.
     """
     from tokenizers import Tokenizer, processors
 
@@ -46,12 +47,16 @@ def adapt_tokenizer(source: Path, target: Path) -> Subwords:
         ]
         steps = [*folds, {"type": "NFKC"}, *filter(None, [settings.get("normalizer")])]
         settings["normalizer"] = {"type": "Sequence", "normalizers": steps}
+        if isinstance(pieces := settings["model"]["vocab"], dict):
+            pieces.setdefault(END_PIECE, max(pieces.values()) + 1)
+        else:  # Unigram lists its pieces with their scores
+            pieces.append([END_PIECE, 0.0])
         tokenizer = Tokenizer.from_str(json.dumps(settings))
-        end = [("<end>", max(tokenizer.get_vocab().values()) + 1)]
     except Exception as error:  # the library raises plain Exception
         raise EsimError(f"cannot read the tokeniser {source}: {brief(error)}") from error
+    template, end = ["$A", END_PIECE, "$B:1", f"{END_PIECE}:1"], tokenizer.token_to_id(END_PIECE)
     tokenizer.post_processor = processors.TemplateProcessing(
-        "$A <end>", "$A <end> $B:1 <end>:1", end
+        template[:2], template, [(END_PIECE, end)]
     )
     tokenizer.no_truncation()
     tokenizer.enable_padding()

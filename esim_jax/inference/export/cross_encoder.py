@@ -17,8 +17,10 @@ def build_cross_encoder(spec: ModelSpec, params: Params) -> bytes:
         for name in ("input_ids", "attention_mask", "token_type_ids")
     )
     # The id that ends a sentence is the last. It also stands for an empty sentence's one token.
-    end = max(tokenizer.get_vocab().values()) + 1
-    lexicon, _ = spec.vocabulary.look_up([tokenizer.id_to_token(i) or "" for i in range(end + 1)])
+    end = max(tokenizer.get_vocab().values())
+    lexicon, _ = spec.vocabulary.look_up(
+        [tokenizer.id_to_token(i) or "" for i in range(end)] + [""]
+    )
     used = {
         "ids": True,
         "vectors": spec.vocabulary.frozen,
