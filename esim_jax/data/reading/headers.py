@@ -23,7 +23,7 @@ MAX_COLUMNS = 20_000
 _HEADER_OPTION = "data.header (--header)"
 _SENTENCE_ENDS = tuple(".?!。？！")
 _NAME_LIKE = re.compile(
-    r"(?i)\w_\w|\b(?:premise|hypo\w*|sent(?:ence)?|text|query|question|answer|passage|doc(?:ument)?"
+    r"(?i)^[qa]$|\w_\w|\b(?:premise|hypo\w*|sent(?:ence)?|text|query|question|answer|passage|doc(?:ument)?"
     r"|claim|evidence|title|entry|candidate|anchor|positive|negative|source|target|response|reply)"
     r"s? ?[12ab]?$|(?:文本|句子|问题|答案|回答|标题|前提|假设|问)[12ab一二]?$"
 )
