@@ -112,7 +112,7 @@ def against_yardstick(config: Config, flags: argparse.Namespace, scratch: Path) 
                 for title, path in ("dev", dev), ("pairs with no repeated premise", distinct):
                     ours("score", path)  # compiles
                     title = f"Scoring {title} from raw text, pairs a second"
-                    alternate(title, sides, min(flags.rounds, 3), "score", path)
+                    alternate(title, sides, min(flags.rounds, 2), "score", path)
             if "one-pair" in flags.measure:
                 title = "One pair, ms (esim-jax through ONNX Runtime)"
                 alternate(title, sides, flags.rounds, "one_pair", dev, 100)
