@@ -1,7 +1,6 @@
 """Data parallelism: one mesh axis, over the devices of one host or of several."""
 
 import collections
-import functools
 import itertools
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -73,23 +72,8 @@ def per_device(
     return jax.shard_map(on_shard, mesh=mesh, in_specs=specs, out_specs=WHOLE, check_vma=False)
 
 
-def on_cpu(mesh: Any) -> bool:
-    return isinstance(mesh, Mesh) and mesh.devices.flat[0].platform == "cpu"
-
-
-def compiled(function: Callable[..., Any], mesh: Any, **options: Any) -> Callable[..., Any]:
-    return jax.jit(function, compiler_options=_cpu_options() if on_cpu(mesh) else {}, **options)
-
-
-@functools.cache
-def _cpu_options() -> dict[str, Any]:
-    # Products already use every core, so overlapping them only makes them fight for the cache.
-    options = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
-    try:
-        jax.jit(lambda: 0, compiler_options=options).lower().compile()
-    except jax.errors.JaxRuntimeError:  # XLA's options come and go
-        return {}
-    return options
+def on_cpu(mesh: Mesh) -> bool:
+    return bool(mesh.devices.flat[0].platform == "cpu")
 
 
 def check_batch_size(size: int, devices: int) -> None:

@@ -14,7 +14,7 @@ from jaxtyping import Float, Int
 from esim_jax.batch import Batch
 from esim_jax.data.batches.batcher import Batcher
 from esim_jax.data.pairs import Pair
-from esim_jax.devices import AXIS, SHARDED, WHOLE, compiled, make_mesh, per_device, prefetched, put
+from esim_jax.devices import AXIS, SHARDED, WHOLE, make_mesh, per_device, prefetched, put
 from esim_jax.model.esim import ESIM, Output
 from esim_jax.model.network import Params, build_network, run_comparison, run_encoder, run_network
 from esim_jax.storage.spec import ModelSpec
@@ -49,7 +49,7 @@ def scoring_step(network: ESIM, mesh: Any, run: Callable[..., Any] = logits) -> 
     def score_step(params: Params, arguments: tuple[Any, ...]) -> Any:
         return jax.lax.all_gather(run(network, params, *arguments), AXIS)
 
-    return compiled(per_device(score_step, mesh, WHOLE, SHARDED), mesh)
+    return jax.jit(per_device(score_step, mesh, WHOLE, SHARDED))
 
 
 class Scorer:

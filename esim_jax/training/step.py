@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Array, Int
 
 from esim_jax.batch import Batch
-from esim_jax.devices import AXIS, SHARDED, WHOLE, compiled, per_device
+from esim_jax.devices import AXIS, SHARDED, WHOLE, per_device
 from esim_jax.model.esim import ESIM
 from esim_jax.model.network import Params, run_network
 from esim_jax.training.loss import Targets, batch_loss
@@ -49,7 +49,7 @@ def training_step(
     parallel = per_device(train_step, mesh, *[WHOLE] * 4, SHARDED, SHARDED)
     pinned = isinstance(optimizer, Adam) and isinstance(mesh, Mesh)
     formats = {"out_shardings": (State(None, None, table_formats(mesh)), None)} if pinned else {}  # type: ignore[arg-type]
-    return compiled(parallel, mesh, donate_argnums=0, **formats)
+    return jax.jit(parallel, donate_argnums=0, **formats)
 
 
 def table_formats(mesh: Mesh) -> Table:

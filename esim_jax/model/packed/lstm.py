@@ -44,7 +44,7 @@ def bilstm(ahead: Weights, back: Weights, x: Padded, packing: Packing, dtype: DT
 
 
 def one_loop_each(hidden: int) -> bool:
-    """A CPU's cache holds one direction's kernel and not two. An accelerator wants fewer steps."""
+    """A CPU can give each direction a core and its cache. An accelerator wants fewer steps."""
     return jax.default_backend() == "cpu" and hidden > _SMALL_ENOUGH_FOR_TWO
 
 
