@@ -64,7 +64,7 @@ class ESIM(nn.Module):
         """A word's trainable vector, and then its frozen one."""
         shape = self.vocabulary_size, self.embedding_size
         table = jnp.asarray(self.param("embedding", nn.initializers.normal(1), shape))
-        return jnp.concatenate([table[pairs.ids], pairs.vectors], axis=-1)
+        return jnp.concatenate([table[pairs.ids], pairs.vectors], axis=-1)[pairs.entries]
 
     @nn.compact
     def encode(self, pairs: PaddedPairs, embedded: Tokens, drop: PairDropout) -> Tokens:
@@ -112,7 +112,8 @@ class ESIM(nn.Module):
         """Further inputs of the composition, a number each."""
         chosen = [matching.exact_match(pairs)] if self.exact_match else []
         if self.soft_match:
-            fixed = pairs.vectors if pairs.vectors.shape[-1] else jax.lax.stop_gradient(embedded)
+            trained = jax.lax.stop_gradient(embedded)
+            fixed = pairs.vectors[pairs.entries] if pairs.vectors.size else trained
             chosen.append(matching.soft_match(pairs, fixed))
         if self.rarity:
             chosen.append(pairs.rarity)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -14,8 +15,9 @@ Tokens = Float[Array, "2 pairs steps _"]  # a vector for each token of both side
 
 
 class PaddedPairs(NamedTuple):
-    ids: Int[Array, "2 pairs steps"]
-    vectors: Float[Array, "2 pairs steps frozen"]
+    ids: Int[Array, "entries"]  # the words in use: their rows of the trainable table,
+    vectors: Float[Array, "entries frozen"]  # and their frozen vectors
+    entries: Int[Array, "2 pairs steps"]  # each token's index in those two
     words: Int[Array, "2 pairs steps"]  # equal where the text is
     rarity: Float[Array, "2 pairs steps"]
     lengths: Int[Array, "2 pairs"]
@@ -50,15 +52,17 @@ def pad_together(
         return stacked([x[..., None] for x in sides])[..., 0]
 
     given = [text[name] for name in wanted] or [*ids, *(0.0 * side for side in ids)]
-    tokens = numbers(ids), stacked(vectors), numbers(given[:2]), numbers(given[2:])
+    both, frozen = numbers(ids), jax.lax.collapse(stacked(vectors), 0, 3)
+    entries = jnp.arange(both.size).reshape(both.shape)  # every token has its own
+    tokens = both.ravel(), frozen, entries, numbers(given[:2]), numbers(given[2:])
     return PaddedPairs(*tokens, counts, jnp.arange(len(ids[0])))
 
 
 def from_batch(batch: Batch, *, train: bool) -> PaddedPairs:
-    ids, vectors, rarity = (jnp.asarray(column)[batch.words] for column in batch.lexicon)
+    ids, vectors, rarity = map(jnp.asarray, batch.lexicon)
     packing, distinct = Packing.of(batch.packing, len(batch.places)), len(batch.lexicon.ids)
     word_packing = packing._replace(frozen=vectors.shape[-1])
     if not train and distinct < batch.packing.size:  # dropout makes a word's tokens differ
         word_packing = word_packing.sharing(batch.words, distinct)
-    tokens = ids, vectors, batch.words, rarity
+    tokens = ids, vectors, batch.words, batch.words, rarity[batch.words]
     return PaddedPairs(*tokens, batch.lengths, batch.places, packing, word_packing)

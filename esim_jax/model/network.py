@@ -52,7 +52,7 @@ def run_comparison(network: ESIM, params: Params, batch: Batch, encodings: Array
     """The second half."""
     bound, pairs = network.bind({"params": params}), _inputs(network, batch, False)
     padded = Packing.of(batch.packing, len(batch.places)).pad(encodings)
-    encoded = padded.reshape(*pairs.ids.shape, -1)
+    encoded = padded.reshape(*pairs.words.shape, -1)
     return bound.compare(pairs, bound.embed(pairs), encoded, PairDropout(0.0, pairs.places), False)
 
 

@@ -55,7 +55,7 @@ class TreeESIM(ESIM):
 
 def as_nodes(pairs: PaddedPairs, children: Int[Array, "2 pairs steps 2"]) -> PaddedPairs:
     packing = node_packing(pairs.lengths, children, pairs.packing)
-    ids, vectors, words, rarity = (jnp.repeat(x, 2, axis=2) for x in pairs[:4])
+    entries, words, rarity = (jnp.repeat(x, 2, axis=2) for x in pairs[2:5])
     rarity = rarity.at[:, :, 1::2].set(0)  # an inner node matches nothing
     nodes = jnp.maximum(2 * pairs.lengths - 1, 0)
-    return PaddedPairs(ids, vectors, words, rarity, nodes, pairs.places, packing, packing)
+    return PaddedPairs(*pairs[:2], entries, words, rarity, nodes, pairs.places, packing, packing)
