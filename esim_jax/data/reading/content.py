@@ -1,12 +1,14 @@
 """What a column's first values, or its name, suggest that it holds."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from esim_jax.data.labels import COMMON_LABELS, normalize_label
+from esim_jax.data.labels import COMMON_LABELS, is_number, normalize_label
 from esim_jax.data.words.tokens import CJK, UNSPACED
 
 SENTENCE_LIKE = re.compile(rf"\S\s+\S|[{CJK}{UNSPACED}]")
+_TOTAL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|count|average|mean|合计|总计|小计|平均)\W*")
 
 
 def holds_sentences(values: Sequence[str]) -> bool:
@@ -39,3 +41,11 @@ def holds_labels(values: Sequence[str]) -> bool:
 
 def is_id(column: str) -> bool:
     return bool(re.search(r"(?i:^[a-z]?id\d?$|[\W_]id\d?$|^index$|^idx$)|I[Dd]$", column))
+
+
+def is_totals(record: Mapping[str, Any], *sentences: str) -> bool:
+    """A word like "Total", a number, and no other sentence."""
+    cells = [str(cell).strip() for cell in record.values() if cell is not None]
+    others = [text for text in sentences if text.strip() and not is_number(text.strip())]
+    plain = len(others) < 2 and all(map(_TOTAL.fullmatch, others))
+    return plain and any(map(_TOTAL.fullmatch, cells)) and any(map(is_number, cells))

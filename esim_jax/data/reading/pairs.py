@@ -3,7 +3,6 @@
 import bisect
 import functools
 import logging
-import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ from esim_jax.config import FileConfig
 from esim_jax.data import labels
 from esim_jax.data.labels import MATCH, NON_MATCH, UNLABELLED, is_number, normalize_label
 from esim_jax.data.pairs import Pair
+from esim_jax.data.reading.content import is_totals
 from esim_jax.data.reading.files import STDIN, display_name, expand, unpacked
 from esim_jax.data.reading.roles import (
     Roles,
@@ -22,8 +22,6 @@ from esim_jax.data.reading.tables import Table, empty, open_table, read_fields
 from esim_jax.errors import EsimError
 
 log = logging.getLogger(__name__)
-
-_TOTAL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|count|average|mean|合计|总计|小计|平均)\W*")
 
 
 def read_pairs(
@@ -68,7 +66,7 @@ def table_pairs(
         if (
             table.has_totals
             and len(premise + hypothesis) < 24
-            and _is_totals(record, premise, hypothesis)
+            and is_totals(record, premise, hypothesis)
         ):
             log.warning("%s: leaving out a row of totals", origin)
             continue
@@ -118,14 +116,6 @@ def _roles_of(origin: str, record: Mapping[str, Any], roles: Roles, usual: set[s
             "itself, or give every row that key"
         )
     return roles._replace(label=label)
-
-
-def _is_totals(record: Mapping[str, Any], *sentences: str) -> bool:
-    """A word like "Total", a number, and no other sentence."""
-    cells = [str(cell).strip() for cell in record.values() if cell is not None]
-    others = [text for text in sentences if text.strip() and not is_number(text.strip())]
-    plain = len(others) < 2 and all(map(_TOTAL.fullmatch, others))
-    return plain and any(map(_TOTAL.fullmatch, cells)) and any(map(is_number, cells))
 
 
 def _text(origin: str, record: Mapping[str, Any], column: str) -> str:

@@ -12,6 +12,7 @@ from esim_jax.data.reading.content import (
     holds_sentences,
     holds_words,
     is_id,
+    is_totals,
 )
 from esim_jax.data.words.tokens import normalize
 from esim_jax.errors import EsimError
@@ -68,7 +69,8 @@ def find_roles(
     name: str, sample: Sequence[Mapping[str, Any]], choice: Roles, *, labelled: bool, implied: bool
 ) -> Roles:
     """From a file's first rows. With `implied`, matches and triplets need no label column."""
-    columns = _Columns(name, sample)
+    has_totals = len(sample) > 1 and is_totals(sample[-1])
+    columns = _Columns(name, sample[:-1] if has_totals else sample)
     roles = Roles(*map(columns.resolve, choice))
     if implied and roles.label and holds_sentences(columns.values[roles.label]):
         roles = roles._replace(label="", negative=roles.label)
