@@ -47,9 +47,10 @@ def training_step(
         return State(*parts), total
 
     parallel = per_device(train_step, mesh, *[WHOLE] * 4, SHARDED, SHARDED)
-    pinned = isinstance(optimizer, Adam) and isinstance(mesh, Mesh)
-    formats = {"out_shardings": (State(None, None, table_formats(mesh)), None)} if pinned else {}  # type: ignore[arg-type]
-    return jax.jit(parallel, donate_argnums=0, **formats)
+    if not isinstance(optimizer, Adam) or not isinstance(mesh, Mesh):
+        return jax.jit(parallel, donate_argnums=0)
+    formats = State(None, None, table_formats(mesh))  # type: ignore[arg-type]
+    return jax.jit(parallel, donate_argnums=0, out_shardings=(formats, None))
 
 
 def table_formats(mesh: Mesh) -> Table:
