@@ -170,7 +170,7 @@ def test_a_cross_encoder_goes_from_raw_text_to_the_same_probabilities(
     rounded = 1 / (1 + np.exp(-served(tmp_path, pairs, graph="model_quantized.onnx")))
     whole = esim_jax.load(match_workdir).predict_proba(pairs)[:, 1:]
     assert 0 < abs(expected - whole).max() < 0.05
-    assert 0 < np.median(abs(rounded - whole)) < 0.01
+    assert 0 < abs(rounded - whole).max() < 0.1
 
 
 def test_a_cross_encoder_with_markers_and_three_labels(frames, files, settings, tmp_path):

@@ -80,10 +80,13 @@ def alignment_picture(explanation: "Explanation", kind: str) -> bytes:
 def draw_confusion(labels: Sequence[str], confusion: list[list[int]], path: PathLike) -> None:
     counts = np.array(confusion)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    side = min(2.5 + 0.7 * len(labels), _MOST_INCHES)
+    side, font_size = min(2.5 + 0.7 * len(labels), _MOST_INCHES), 9
+    if len(labels) > _MOST_WRITTEN:  # without counts it can be smaller, and far cheaper to draw
+        side, font_size = _MOST_INCHES / 2, 5
     with _figure((side + 1, side), labels) as figure:
         axes = figure.subplots()
-        figure.colorbar(_heat_map(axes, shares, labels, labels, 9), label="Share of the gold label")
+        image = _heat_map(axes, shares, labels, labels, font_size)
+        figure.colorbar(image, label="Share of the gold label")
         axes.set(xlabel="Predicted", ylabel="Gold", title="Confusion matrix")
         for (row, column), count in np.ndenumerate(counts) if len(labels) <= _MOST_WRITTEN else ():
             colour = "white" if shares[row, column] > 0.55 else "black"

@@ -111,7 +111,9 @@ def _quantised(graph: bytes, scratch: Path) -> bytes:
 
     (scratch / "whole.onnx").write_bytes(graph)
     with root_logger_left_alone():
-        quantize_dynamic(scratch / "whole.onnx", scratch / "int8.onnx", reduce_range=True)
+        # The LSTMs stay in float32: quantised, they took a ranker's MAP from .68 to .54.
+        options = {"op_types_to_quantize": ["Gather", "MatMul"], "reduce_range": True}
+        quantize_dynamic(scratch / "whole.onnx", scratch / "int8.onnx", **options)
     return (scratch / "int8.onnx").read_bytes()
 
 
