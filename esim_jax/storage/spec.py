@@ -133,8 +133,9 @@ def read_manifest(path: PathLike) -> Manifest:
 
 
 def read_config(path: PathLike) -> Config:
-    manifest = read_manifest(path)  # a newer format may have keys that are unknown here
-    values = _read_json(model_folder(path), CONFIG)
+    folder = model_folder(path)
+    manifest = read_manifest(folder)  # a newer format may have keys that are unknown here
+    values = _read_json(folder, CONFIG)
     try:
         values = {key: value for key, value in values.items() if key not in _FOR_RUNTIMES}
         # Version 1 read class numbers as they were, whatever names a file gave them.

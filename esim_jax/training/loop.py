@@ -25,6 +25,7 @@ def train_to_the_end(
     trainer: Trainer, dev: dict[str, Batcher], workdir: Path, checkpoints: Checkpoints
 ) -> None:
     config, schedule = trainer.config, trainer.schedule
+    baseline = dev_baseline(trainer.spec)
     logs, saved_at = Logs(workdir, schedule.step), time.monotonic()
     with stop_requests() as stop_requested, profiler(trainer, str(workdir / TENSORBOARD)) as trace:
         try:
@@ -37,16 +38,12 @@ def train_to_the_end(
                         saved_at = time.monotonic()
                     if stop:
                         raise Interrupted(stop, schedule.step)
-                _draw(trainer, logs, workdir)
+                _draw(trainer, logs, baseline, workdir)
         finally:
             checkpoints.wait()
     if not (workdir / LEARNING_CURVE).exists():
-        _draw(trainer, logs, workdir)
-    judge(
-        chosen_record(logs.records, schedule.best_step),
-        dev_baseline(trainer.spec),
-        config.select_by,
-    )
+        _draw(trainer, logs, baseline, workdir)
+    judge(chosen_record(logs.records, schedule.best_step), baseline, config.select_by)
     log.info("%s is finished at step %d: %s", workdir, schedule.step, reason)
 
 
@@ -102,10 +99,9 @@ def _save(trainer: Trainer, logs: Logs, checkpoints: Checkpoints) -> None:
     checkpoints.save(trees, dataclasses.asdict(trainer.schedule))
 
 
-def _draw(trainer: Trainer, logs: Logs, workdir: Path) -> None:
+def _draw(trainer: Trainer, logs: Logs, baseline: dict[str, float], workdir: Path) -> None:
     from esim_jax.inference.plots import draw_learning_curve  # Matplotlib is slow to import
 
     if is_primary() and (chosen := chosen_record(logs.records, trainer.schedule.best_step)):
-        key, baseline = criterion(trainer.config.select_by, chosen), dev_baseline(trainer.spec)
-        path = workdir / LEARNING_CURVE
+        key, path = criterion(trainer.config.select_by, chosen), workdir / LEARNING_CURVE
         draw_learning_curve(logs.records, key, chosen["step"], baseline.get(key), path)
