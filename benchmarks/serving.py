@@ -5,6 +5,7 @@ python -m benchmarks.serving --model runs/rank --data dev.tsv \\
 """
 
 import argparse
+import itertools
 import os
 import tempfile
 import time
@@ -24,6 +25,7 @@ Pairs = Sequence[tuple[str, str]]
 Scorer = Callable[[Pairs], Any]
 
 _BATCH = 32
+_INPUTS = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
 
 
 def in_batches(score: Scorer) -> Scorer:
@@ -37,22 +39,54 @@ def in_batches(score: Scorer) -> Scorer:
     return scored
 
 
-def through_onnx(folder: Path, graph: str) -> Scorer:
+def through_onnx(graph: Path, tokenizer: Any, threads: int) -> Scorer:
     import onnxruntime
-    from tokenizers import Tokenizer
 
     options = onnxruntime.SessionOptions()  # an idle session must leave the cores to the others
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(folder / "onnx" / graph, options)
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    names = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(graph, options)
+    names = {given.name: _INPUTS[given.name] for given in session.get_inputs()}
 
     def score(pairs: Pairs) -> Any:
-        rows = tokenizer.encode_batch(pairs)
+        rows = tokenizer.encode_batch(pairs) if len(pairs) > 1 else [tokenizer.encode(*pairs[0])]
         feed = {name: np.array([getattr(r, own) for r in rows]) for name, own in names.items()}
         return session.run(None, feed)[0]
 
     return in_batches(score)
+
+
+def own_graphs(model: esim_jax.Model, folder: Path) -> tuple[dict[str, Path], Any]:
+    from tokenizers import Tokenizer
+
+    model.export(folder, "cross-encoder", int8=True)
+    graphs = {"ONNX": "model.onnx", "ONNX int8": "model_quantized.onnx"}
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    return {name: folder / "onnx" / graph for name, graph in graphs.items()}, tokenizer
+
+
+def rival_graphs(name: str, folder: Path) -> tuple[dict[str, Path], Any]:
+    """As sentence-transformers speeds one up: exported, fused, and quantised."""
+    import torch
+    import transformers
+    from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    kind = transformers.AutoModelForSequenceClassification
+    model = kind.from_pretrained(name, attn_implementation="eager").eval()
+    example = dict(tokenizer([("a b", "c"), ("a", "b c d")], padding=True, return_tensors="pt"))
+    names, whole = [n for n in _INPUTS if n in example], str(folder / "rival.onnx")
+    axes = {name: {0: "pairs", 1: "tokens"} for name in names}
+    torch.onnx.export(
+        model, (), whole, kwargs=example, input_names=names, dynamic_axes=axes, dynamo=False
+    )
+    optimize_model(whole).save_model_to_file(whole)
+    options = {"DefaultTensorType": 1}  # float32, which the fused operators do not declare
+    quantize_dynamic(whole, folder / "rival_int8.onnx", per_channel=True, extra_options=options)
+    tokenizer.backend_tokenizer.enable_padding(pad_id=tokenizer.pad_token_id)
+    graphs = {"rival ONNX": Path(whole), "rival ONNX int8": folder / "rival_int8.onnx"}
+    return graphs, tokenizer.backend_tokenizer
 
 
 def through_pytorch(name: str, dtype: str) -> Scorer:
@@ -86,20 +120,25 @@ def main() -> None:
     parser.add_argument("--model", required=True, help="one that exports as a cross-encoder")
     parser.add_argument("--data", required=True)
     parser.add_argument("--rival", default="cross-encoder/ms-marco-MiniLM-L6-v2")
+    parser.add_argument("--threads", type=int, default=0, help="of ONNX Runtime; default: all")
+    parser.add_argument("--pairs", type=int, default=1000, help="how many of the file to score")
     parser.add_argument("--rounds", type=int, default=3)
     flags = parser.parse_args()
     os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
     prepare_process()
     model = esim_jax.load(flags.model)
-    pairs = [
-        (p.premise, p.hypothesis) for p in read_pairs(flags.data, FileConfig(), labelled=False)
-    ]
+    given = itertools.islice(read_pairs(flags.data, FileConfig(), labelled=False), flags.pairs)
+    pairs = [(pair.premise, pair.hypothesis) for pair in given]
     scorers: dict[str, Scorer] = {"JAX": model.predict_proba}
-    for name, graph in {"ONNX": "model.onnx", "ONNX int8": "model_quantized.onnx"}.items():
-        with tempfile.TemporaryDirectory() as folder:
-            model.export(folder, "cross-encoder", int8="int8" in name)
-            scorers[name] = through_onnx(Path(folder), graph)
-            print(f"{name}: {Path(folder, 'onnx', graph).stat().st_size / 1e6:.1f} MB")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for graphs, tokenizer in (
+            own_graphs(model, folder / "own"),
+            rival_graphs(flags.rival, folder),
+        ):
+            for name, graph in graphs.items():
+                print(f"{name}: {graph.stat().st_size / 1e6:.1f} MB")
+                scorers[name] = through_onnx(graph, tokenizer, flags.threads)
     for dtype in "float32", "bfloat16":
         scorers[f"rival {dtype}"] = through_pytorch(flags.rival, dtype)
     sides = {name: timed(score) for name, score in scorers.items()}

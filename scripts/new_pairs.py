@@ -15,26 +15,30 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from esim_jax.cli.flags import add_file_options, file_options
 from esim_jax.cli.output import check_output
+from esim_jax.config import VectorsConfig
 from esim_jax.data.pairs import Pair
 from esim_jax.data.reading.pairs import read_pairs
 from esim_jax.data.words.tokens import normalize
+from esim_jax.data.words.vector_files import load_vectors
 from esim_jax.errors import EsimError
 from esim_jax.paths import writing
+from scripts import edits
 from scripts.running import run_script
 
 log = logging.getLogger("esim_jax.scripts")
 
-_KINDS = ("swapped", "recombined")
+_KINDS = ("swapped", "recombined", "negated", "substituted")
 _MOST_PARTNERS = 5  # for each sentence, so that the output grows no faster than the input
 
 Sentences = tuple[str, str]
 
 
-def candidates(given: Sequence[Sentences], kind: str) -> Iterator[Sentences]:
-    """Each pair the other way round, or pairs of two hypotheses that share a premise."""
-    if kind == "swapped":
-        yield from ((hypothesis, premise) for premise, hypothesis in given)
-        return
+def swapped(given: Sequence[Sentences]) -> Iterator[Sentences]:
+    return ((hypothesis, premise) for premise, hypothesis in given)
+
+
+def recombined(given: Sequence[Sentences]) -> Iterator[Sentences]:
+    """Pairs of two hypotheses that share a premise."""
     hypotheses = defaultdict(list)
     for premise, hypothesis in given:
         hypotheses[premise].append(hypothesis)
@@ -42,13 +46,38 @@ def candidates(given: Sequence[Sentences], kind: str) -> Iterator[Sentences]:
         yield from ((hypothesis, other) for other in hypotheses[premise][:_MOST_PARTNERS])
 
 
+def negated(given: Sequence[Sentences], rng: random.Random) -> Iterator[Sentences]:
+    for premise, hypothesis in given:
+        if (denial := edits.negated(hypothesis)) != hypothesis:
+            both = edits.negated(premise), denial
+            yield rng.choice([(premise, denial), (hypothesis, denial), (denial, hypothesis), both])
+
+
+def substituted(given: Sequence[Sentences], rng: random.Random, path: str) -> Iterator[Sentences]:
+    """A hypothesis with one word changed, after its premise and after itself."""
+    vectors = load_vectors(VectorsConfig(path=path))
+    change = edits.Substituter(itertools.chain.from_iterable(given), vectors)
+    for premise, hypothesis in given:
+        yield from ((first, change(hypothesis, rng)) for first in (premise, hypothesis))
+
+
 def new_pairs(
-    given: Sequence[Sentences], kinds: Iterable[str], excluded: Iterable[str]
+    given: Sequence[Sentences],
+    kinds: Iterable[str],
+    excluded: Iterable[str],
+    seed: int = 0,
+    vectors: str = "",
 ) -> list[Sentences]:
-    barred = set(map(_key, excluded))
-    usable = {text for pair in given for text in pair if _key(text) not in barred}
-    made = dict.fromkeys(pair for kind in kinds for pair in candidates(given, kind))
-    known = set(given)
+    rng, barred, known = random.Random(seed), set(map(_key, excluded)), set(given)
+    sources = (
+        swapped(given),
+        recombined(given),
+        negated(given, rng),
+        substituted(given, rng, vectors),
+    )
+    of_kind = dict(zip(_KINDS, sources, strict=True))
+    made = dict.fromkeys(pair for kind in kinds for pair in of_kind[kind])
+    usable = {text for text in set().union(*made) if _key(text) not in barred}
     return [pair for pair in made if pair not in known and len(usable.intersection(pair)) == 2]
 
 
@@ -63,12 +92,15 @@ def write(flags: argparse.Namespace) -> None:
         raise EsimError(f"the output is JSON Lines; name {flags.output} .jsonl")
     if flags.count < 0:
         raise EsimError("--count must be at least 0")
+    if "substituted" in flags.kinds and not flags.vectors:
+        raise EsimError("--kinds substituted needs --vectors, to find words that are alike")
     options = file_options(flags)
     given = [Pair(*pair[:3]) for pair in read_pairs(flags.data, options)]
     held = (pair for path in flags.exclude for pair in read_pairs(path, options, labelled=False))
-    made = new_pairs([p[:2] for p in given], flags.kinds, (s for pair in held for s in pair[:2]))
+    excluded = (text for pair in held for text in pair[:2])
+    made = new_pairs([p[:2] for p in given], flags.kinds, excluded, flags.seed, flags.vectors)
     random.Random(flags.seed).shuffle(made)
-    made = made[: flags.count or len(given)]
+    made, given = made[: flags.count or len(given)], [] if flags.only_new else given
     with writing(flags.output) as stream:
         for pair in itertools.chain(given, itertools.starmap(Pair, made)):
             row = dict(zip(("premise", "hypothesis", "label"), pair, strict=False))
@@ -83,7 +115,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--data", required=True, metavar="FILE", help="the training pairs")
     add("--exclude", required=True, nargs="+", metavar="FILE", help="no new pair has their text")
     add("--output", required=True, metavar="FILE.jsonl")
-    add("--kinds", nargs="+", choices=_KINDS, default=_KINDS)
+    add("--kinds", nargs="+", choices=_KINDS, default=_KINDS[:2])
+    add("--vectors", default="", help="for substituted: a file, or glove.840B.300d")
+    add("--only-new", action="store_true", help="leave the given pairs out")
     add("--count", type=int, default=0, help="the most new pairs; default: as many as are given")
     add("--seed", type=int, default=0)
     add_file_options(parser)

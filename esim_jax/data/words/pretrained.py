@@ -26,13 +26,13 @@ ENGLISH = "hf://sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95
 CHINESE = "hf://google-bert/bert-base-chinese@8f23c25b06e129b6c986331a13d8d025a92cf0ea"
 
 _CACHE_VERSION = 3
-_WEIGHTS = "model.safetensors"
+TABLE_WEIGHTS = "model.safetensors"
 _TABLE = re.compile(
     r"(.*\.)?(word_embeddings|embed_tokens|wte|shared|embedding)\.weight|embeddings"
 )
 _ADVICE = (
-    f"Give a folder that has its {TOKENIZER_FILE} and {_WEIGHTS} as --config.vectors.path=DIR, or "
-    "go without, for less accuracy, with --config.vectors.path="
+    f"Give a folder that has its {TOKENIZER_FILE} and {TABLE_WEIGHTS} as "
+    "--config.vectors.path=DIR, or go without, for less accuracy, with --config.vectors.path="
 )
 
 
@@ -52,13 +52,13 @@ def settled(path: str, pairs: Iterable[Pair]) -> str:
 
 
 def model_digest(path: str) -> str:
-    return "".join(file_digest(_file(path, name)) for name in (TOKENIZER_FILE, _WEIGHTS))
+    return "".join(file_digest(_file(path, name)) for name in (TOKENIZER_FILE, TABLE_WEIGHTS))
 
 
 def load_model_table(config: VectorsConfig) -> tuple[Vectors, Subwords]:
     def build(folder: Path) -> None:
         subwords = adapt_tokenizer(_file(config.path, TOKENIZER_FILE), folder / TOKENIZER_FILE)
-        ids, table = subwords.tokenizer.get_vocab(), _table(_file(config.path, _WEIGHTS))
+        ids, table = subwords.tokenizer.get_vocab(), _table(_file(config.path, TABLE_WEIGHTS))
         del ids[END_PIECE]
         if max(ids.values()) >= len(table):
             raise EsimError(f"{config.path}: the tokeniser has more pieces than the table has rows")
