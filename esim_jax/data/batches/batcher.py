@@ -103,8 +103,11 @@ class Batcher:
         """Every pair once. Any input gets the same few shapes."""
         for bucket in np.unique(self._buckets):
             steps, queue = int(BUCKETS[bucket]), np.flatnonzero(self._buckets == bucket)
-            one, handful, many = _scoring_shapes(steps)
-            is_handful = self._tokens[queue].sum() <= _SCORING_SLOTS // 4  # two batches at most
+            one, handful, *full = _scoring_shapes(steps)
+            tokens = self._tokens[queue]
+            is_handful = tokens.sum() <= _SCORING_SLOTS // 4  # two batches at most
+            # A place for a pair costs time even when empty, so take no more than a grid can fill.
+            many = next((s for s in full if s[1] * tokens.mean() >= s[0] * steps), full[-1])
             rows, size = shape = one if len(queue) == 1 else handful if is_handful else many
             while len(queue):
                 shards = []
@@ -116,16 +119,13 @@ class Batcher:
 
     def every_scoring_shape(self, devices: int, most_tokens: int) -> Iterator[Batch]:
         """An empty batch of each shape."""
-        for steps in BUCKETS[
-            : np.searchsorted(BUCKETS, most_tokens + 2 * self._markers) + 1
-        ].tolist():
+        last = np.searchsorted(BUCKETS, most_tokens + 2 * self._markers)
+        for steps in BUCKETS[: last + 1].tolist():
             shapes = _scoring_shapes(steps)
-            for (rows, size), few_words in (
-                *((shape, False) for shape in shapes),
-                (shapes[-1], True),
-            ):
-                shards = [self._shard(np.full(size, -1), steps)] * devices
-                yield self._batch(shards, steps, rows, few_words)
+            for few_words, those in (False, shapes), (True, shapes[2:]):
+                for rows, size in those:
+                    shards = [self._shard(np.full(size, -1), steps)] * devices
+                    yield self._batch(shards, steps, rows, few_words)
 
     def _fill(self, candidates: np.ndarray, steps: int, rows: int, size: int) -> Shard:
         """As many of the first candidates as fit."""
@@ -184,7 +184,9 @@ class Batcher:
 
 
 def _scoring_shapes(steps: int) -> list[tuple[int, int]]:
-    """The rows and the pairs of a batch for one pair, for a handful, and for many."""
-    pairs_a_row = min(steps / 16, 2)  # 1.5 short pairs; in longer rows no more than two ever fit
-    grids = (max(2, slots // steps) for slots in (_SCORING_SLOTS // 8, _SCORING_SLOTS))
-    return [(2, 1), *((rows, int(rows * pairs_a_row)) for rows in grids)]
+    """The rows and the pairs of a batch for one pair, for a handful, and then for many."""
+    # In longer rows no more than two pairs ever fit.
+    pairs_a_row = (1.125, 1.5) if steps == BUCKETS[0] else (2,)
+    few, rows = (max(2, slots // steps) for slots in (_SCORING_SLOTS // 8, _SCORING_SLOTS))
+    full = [(rows, int(rows * pairs)) for pairs in pairs_a_row]
+    return [(2, 1), (few, int(few * pairs_a_row[-1])), *full]
