@@ -2,9 +2,13 @@ import json
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
+from esim_jax.config import VectorsConfig
+from esim_jax.data.words.pretrained import load_model_table
+from esim_jax.data.words.vector_files import load_vectors
 from esim_jax.errors import EsimError
-from scripts import label_pairs, new_pairs
+from scripts import label_pairs, new_pairs, new_table
 
 NLI = {0: "CONTRADICTION", 1: "entailment", 2: "neutral"}
 
@@ -107,3 +111,44 @@ def test_new_pairs_are_unlabelled_unseen_and_free_of_excluded_sentences(tmp_path
     rows = [tuple(row.values()) for row in rows_of(output)]
     assert rows[:4] == given
     assert sorted(rows[4:]) == [("A b", "C d", ""), ("C d", "A b", ""), ("C d", "P q", "")]
+
+
+def test_new_pairs_with_a_word_changed_or_negated(tmp_path, capsys):
+    train, vectors, output = (tmp_path / name for name in ("a.tsv", "vectors.txt", "out.jsonl"))
+    rows = [
+        f"Look {i}.\tIt is red\t1\nLook {i}.\tIt isn't blue\t0\nReds {i}\treds\t1\n"
+        for i in range(5)
+    ]
+    train.write_text("premise\thypothesis\tlabel\n" + "".join(rows))
+    (tmp_path / "dev.tsv").write_text("premise\thypothesis\nLook 4\tIt is not red\n")
+    vectors.write_text("red 1 0 2\nreds 1 0 2.1\nblue 1 0.1 2\n")
+
+    def made(kind, exclude, *more):
+        flags = [f"--data={train}", f"--exclude={exclude}", f"--output={output}", "--count=99"]
+        assert new_pairs.main([*flags, "--only-new", f"--kinds={kind}", *more]) == 0
+        return {(row["premise"], row["hypothesis"]) for row in rows_of(output)}
+
+    changed = made("substituted", tmp_path / "dev.tsv", f"--vectors={vectors}")
+    assert {("It is red", "It is blue"), ("Look 0.", "It is blue")} < changed
+    assert not {"It is reds", "Look 4."} & set().union(*changed)
+    assert made("negated", vectors.with_name("dev.tsv")) == set()
+    (tmp_path / "dev.tsv").write_text("premise\thypothesis\nX\tY\n")
+    denials = made("negated", tmp_path / "dev.tsv")
+    assert denials and all("It is not red" in pair for pair in denials)
+    flags = [f"--data={train}", f"--exclude={train}", f"--output={output}", "--kinds=substituted"]
+    assert new_pairs.main(flags) == 2
+    assert "needs --vectors" in capsys.readouterr().err
+
+
+def test_a_new_table_spells_unseen_words_and_keeps_the_known_vectors(files, tmp_path):
+    flags = [f"--data={files / 'train.tsv'}", f"--vectors={files / 'vectors.txt'}"]
+    flags += [f"--model={files / 'hub'}", f"--output={tmp_path / 'table'}"]
+    assert (new_table.main(flags), new_table.main(flags)) == (0, 2)
+    table, subwords = load_model_table(VectorsConfig(path=str(tmp_path / "table")))
+    assert subwords("A MAN isn’t") == subwords("a man is n't") == subwords("a man is not")
+    assert "".join(subwords("manatees")).replace("#", "") == "manatees"
+    assert "zebra" not in table.index  # it has a vector, but is not in the pairs
+    given = load_vectors(VectorsConfig(path=str(files / "vectors.txt")))
+    rows = load_file(tmp_path / "table" / "model.safetensors")["embeddings"]
+    own = rows[subwords.tokenizer.token_to_id("man"), : given.width]
+    np.testing.assert_allclose(own, given.frozen(given.find(["man"]))[0], rtol=1e-5)

@@ -40,8 +40,9 @@ def run(flags: argparse.Namespace) -> None:
 
         plots.picture_format(flags.confusion)
     renamed = parse_label_map(flags.map_predictions)
-    name, pairs = _data(flags)
-    model = shared.load_models(flags.model)
+    folders = [str(model_folder(path)) for path in flags.model]
+    name, pairs = _data(flags, folders)
+    model = shared.load_models(folders)
     from esim_jax.inference.evaluation import evaluate
 
     evaluation = evaluate(model, name, pairs, renamed=renamed, by=flags.by)
@@ -53,8 +54,8 @@ def run(flags: argparse.Namespace) -> None:
         write_predictions(evaluation.mistakes(), flags.mistakes)
 
 
-def _data(flags: argparse.Namespace) -> tuple[str, list[Pair]]:
-    folder, options = model_folder(flags.model[0]), shared.file_options(flags)
+def _data(flags: argparse.Namespace, folders: list[str]) -> tuple[str, list[Pair]]:
+    folder, options = folders[0], shared.file_options(flags)
     config = read_config(folder)
     check_output(
         flags.mistakes, [*flags.data, config.data.train, config.data.dev, config.data.test]
@@ -67,7 +68,7 @@ def _data(flags: argparse.Namespace) -> tuple[str, list[Pair]]:
     else:
         defaults = dataclasses.asdict(FileConfig())
         given = {k: v for k, v in dataclasses.asdict(options).items() if v != defaults[k]}
-        name, pairs = own_split(flags.model, flags.split, given)
+        name, pairs = own_split(folders, flags.split, given)
     return name, [
         pair if flags.by or flags.mistakes else pair._replace(fields={}) for pair in pairs
     ]

@@ -78,6 +78,16 @@ class Evaluation:
         return self.merged[scores.argmax(axis=1)], np.stack(sums, axis=1)
 
 
+def with_gold(
+    name: str, pairs: Sequence[Pair], labels: Sequence[str]
+) -> tuple[list[Pair], Int[np.ndarray, "pairs"]]:
+    """The pairs that have a label, and its index in `labels`."""
+    found = list({pair.label for pair in pairs})
+    index = dict(zip(found, match_labels(name, found, labels), strict=True))
+    kept = [pair for pair in pairs if index[pair.label] >= 0]
+    return kept, np.array([index[pair.label] for pair in kept])
+
+
 def evaluate(
     model: Predictor,
     name: str,
@@ -96,9 +106,8 @@ def evaluate(
     if absent := [column for column in by if column not in columns]:
         raise EsimError(f"{name} has no column {absent[0]!r}; it has {', '.join(columns)}")
     mapped = [renamed.get(label, label) for label in model.labels]
-    labels, found = list(dict.fromkeys(mapped)), list({pair.label for pair in rows})
-    index = dict(zip(found, match_labels(name, found, labels), strict=True))
-    kept = [pair for pair in rows if index[pair.label] >= 0]
+    labels = list(dict.fromkeys(mapped))
+    kept, gold = with_gold(name, rows, labels)
     log.info("scoring %d pairs; %d without a label left out", len(kept), len(rows) - len(kept))
     if blank := sum(not (pair.premise.strip() and pair.hypothesis.strip()) for pair in kept):
         log.warning("%s: %d pairs have an empty sentence", name, blank)
@@ -113,7 +122,7 @@ def evaluate(
         labels=labels,
         merged=np.array([labels.index(label) for label in mapped]),
         pairs=kept,
-        gold=np.array([index[pair.label] for pair in kept]),
+        gold=gold,
         members=np.concatenate([block.members for block in blocks], axis=1),
         truncated=np.concatenate([block.truncated for block in blocks]),
         skipped=len(rows) - len(kept),

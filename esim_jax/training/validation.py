@@ -11,8 +11,8 @@ import numpy as np
 from esim_jax.cache import cached
 from esim_jax.data.batches.batcher import Batcher
 from esim_jax.data.datasets.splits import Splits
-from esim_jax.data.labels import match_labels
 from esim_jax.inference.baseline import lexical_baseline
+from esim_jax.inference.evaluation import with_gold
 from esim_jax.inference.metrics import SCORE_NAMES, all_metrics, best_threshold, log_odds
 from esim_jax.inference.scoring import Scorer
 from esim_jax.storage.spec import ModelSpec
@@ -63,11 +63,7 @@ def dev_baseline(spec: ModelSpec) -> dict[str, float]:
     name = splits.dev_names[0]
 
     def build(folder: Path) -> None:
-        pairs = list(splits.pairs(name))
-        found = list({pair.label for pair in pairs})
-        index = dict(zip(found, match_labels(name, found, spec.labels), strict=True))
-        pairs = [pair for pair in pairs if index[pair.label] >= 0]
-        gold = np.array([index[pair.label] for pair in pairs])
+        pairs, gold = with_gold(name, list(splits.pairs(name)), spec.labels)
         scores = lexical_baseline(pairs, gold, spec.labels, spec.positive)
         (folder / "scores.json").write_text(json.dumps(scores))
 
