@@ -149,7 +149,7 @@ class Batcher:
         """With `few_words`, the lexicon is small if it can be, and each word is projected once."""
         pairs, children = np.stack([shard.pairs for shard in shards]), self.corpus.children
         words, lengths = self.padded(pairs, steps)
-        used, local = zip(*(np.unique(own, return_inverse=True) for own in words), strict=True)
+        used, local = zip(*map(_distinct, words), strict=True)
         size = steps * rows // _SLOTS_A_WORD
         if not few_words or max(map(len, used)) > size:
             size = steps * rows + 1  # a word for every slot, and the padding
@@ -159,8 +159,8 @@ class Batcher:
             for own, shard in zip(lengths, shards, strict=True)
         ]
         return Batch(
-            Lexicon(*(column[entries] for column in self.lexicon)),
-            np.array(local, np.int32).reshape(*lengths.shape, steps),
+            Lexicon(*(column.take(entries, axis=0) for column in self.lexicon)),
+            np.stack(local),
             lengths,
             np.stack(packing),
             np.zeros(pairs.shape, np.int32),
@@ -181,6 +181,15 @@ class Batcher:
     def _index(self, pairs: np.ndarray, steps: int) -> np.ndarray:
         first = self.corpus.starts[pairs].mT[..., None] - self._markers
         return np.clip(first + np.arange(steps), 0, len(self.corpus.tokens) - 1)
+
+
+def _distinct(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with its inverse, but without the sort, which took half of a batch's time."""
+    seen, index = np.zeros(words.max() + 1, bool), np.empty(words.max() + 1, np.int32)
+    seen[words] = True
+    used = np.flatnonzero(seen)
+    index[used] = np.arange(len(used))
+    return used, index[words]
 
 
 def _scoring_shapes(steps: int) -> list[tuple[int, int]]:
