@@ -86,6 +86,8 @@ def test_every_kind_of_table_gives_what_the_command_prints(esim, workdir, frames
     ):
         np.testing.assert_array_equal(model.predict_proba(data), plain)
     assert model.predict_proba([]).shape == (0, 3)
+    with pytest.raises(esim_jax.EsimError, match=r"holds splits.*data\['train'\]"):
+        model.evaluate({"train": pyarrow.Table.from_pylist(rows)})
 
 
 @pytest.mark.parametrize("kind", [object, "string"])

@@ -87,9 +87,10 @@ def _rows(data: Any) -> Iterable[Any]:
         return list(data.to_pylist())
     if hasattr(data, "iloc") and data.ndim == 2:  # pandas
         return list(data.to_dict("records"))
-    if isinstance(data, Mapping) and len(sizes := set(map(_width, data.values()))) == 1 <= min(
-        sizes
-    ):
+    parts = list(data.values()) if isinstance(data, Mapping) else []
+    if any(hasattr(part, "column_names") for part in parts):  # what `load_dataset` returns
+        raise EsimError(f"{NAME} holds splits; give one of them, as data[{next(iter(data))!r}]")
+    if len(sizes := set(map(_width, parts))) == 1 <= min(sizes):
         return [dict(zip(data, row, strict=True)) for row in zip(*data.values(), strict=True)]
     if isinstance(data, Mapping) or not isinstance(data, Iterable):
         raise EsimError(
