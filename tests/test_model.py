@@ -169,6 +169,12 @@ def test_weight_counts_are_the_papers(config, frozen, count):
     assert sum(x.size for x in jax.tree.leaves(outside)) == count
 
 
+def test_an_inner_node_starts_with_no_input_of_its_own():
+    config = freeze("snli_tree", {"model.hidden_size": 2, "model.embedding_size": 3})
+    params = initial_params(build_network(config.model, 5, 3), 0, 0)
+    assert params["inner_node"].tolist() == [0, 0, 0]
+
+
 def test_recurrent_weights_start_orthogonal_with_an_open_forget_gate():
     lstm = initial_params(Case({}).network, 2, 0)["encode"]["backward"]
     kernel = np.asarray(lstm["recurrent_kernel"])

@@ -36,7 +36,8 @@ class TreeESIM(ESIM):
     @nn.compact
     def embed(self, pairs: PaddedPairs) -> Tokens:
         x = super().embed(pairs)
-        inner = self.param("inner_node", nn.initializers.normal(1), x.shape[-1:])
+        # Any larger start, once dropout has masked it, is noise that drowns out the children.
+        inner = self.param("inner_node", zeros, x.shape[-1:])
         return jnp.where(jnp.arange(x.shape[2])[:, None] % 2, inner, x)
 
     def sequence_layer(self, kind: str, name: str) -> nn.Module:
