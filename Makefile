@@ -17,6 +17,7 @@ $(VENV)/.installed: pyproject.toml requirements.txt
 demo: install
 	$(BIN)/python train.py --config configs/demo.py
 	$(BIN)/python eval.py --model runs/demo --split test
+	$(BIN)/esim explain "A man plays a guitar." "Someone makes music." --output runs/alignment.png
 
 test: install
 	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal

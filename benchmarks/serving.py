@@ -19,6 +19,7 @@ import esim_jax
 from benchmarks.compare import alternate
 from esim_jax.config import FileConfig
 from esim_jax.data.reading.pairs import read_pairs
+from esim_jax.devices import cpu_has_bfloat16
 from esim_jax.runtime import prepare_process
 
 Pairs = Sequence[tuple[str, str]]
@@ -81,7 +82,8 @@ def rival_graphs(name: str, folder: Path) -> tuple[dict[str, Path], Any]:
     torch.onnx.export(
         model, (), whole, kwargs=example, input_names=names, dynamic_axes=axes, dynamo=False
     )
-    optimize_model(whole).save_model_to_file(whole)
+    sizes = model.config.num_attention_heads, model.config.hidden_size
+    optimize_model(whole, "bert", *sizes).save_model_to_file(whole)
     options = {"DefaultTensorType": 1}  # float32, which the fused operators do not declare
     quantize_dynamic(whole, folder / "rival_int8.onnx", per_channel=True, extra_options=options)
     tokenizer.backend_tokenizer.enable_padding(pad_id=tokenizer.pad_token_id)
@@ -139,7 +141,7 @@ def main() -> None:
             for name, graph in graphs.items():
                 print(f"{name}: {graph.stat().st_size / 1e6:.1f} MB")
                 scorers[name] = through_onnx(graph, tokenizer, flags.threads)
-    for dtype in "float32", "bfloat16":
+    for dtype in ["float32"] + ["bfloat16"] * cpu_has_bfloat16():
         scorers[f"rival {dtype}"] = through_pytorch(flags.rival, dtype)
     sides = {name: timed(score) for name, score in scorers.items()}
     candidates = [text for _, text in pairs[:100]]
@@ -150,7 +152,7 @@ def main() -> None:
         "Ranking 100 candidates": [[(query, text) for text in candidates] for query in queries],
     }
     for title, requests in jobs.items():
-        if title.startswith("Ranking"):
+        if title.startswith("Ranking") and len(model.labels) == 2:
             sides["JAX"] = timed(lambda given: model.rank(given[0][0], candidates))
         sides["JAX"](requests)  # compiles
         alternate(f"{title}, ms", sides, flags.rounds, requests)

@@ -1,4 +1,4 @@
-"""General English NLI, as the shipped model was trained: docs/nli.md has the commands.
+"""A small ESIM for general English inference, and the first stage of the shipped model.
 
 python train.py --config configs/nli.py --config.data.train=pairs.tsv --config.vectors.path=table
 """

@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # `load_encoder` reads a saved config without it
     from ml_collections import ConfigDict
 
 DATA_FILES = ("data.train", "data.dev", "data.test")  # each takes several files, one a line
+PATHS = (*DATA_FILES, "data.archive", "vectors.path", "train.init_from")
 
 Encoder = Literal["lstm", "feedforward"]
 Attention = Literal["both", "premise", "hypothesis"]

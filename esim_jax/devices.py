@@ -85,7 +85,11 @@ def check_batch_size(size: int, devices: int) -> None:
         )
 
 
-def warn_if_slow(dtype: str, mesh: Mesh) -> None:
+def cpu_has_bfloat16() -> bool:
     info = Path("/proc/cpuinfo")
-    if dtype == "bfloat16" and on_cpu(mesh) and not (info.exists() and "bf16" in info.read_text()):
+    return info.exists() and "bf16" in info.read_text()
+
+
+def warn_if_slow(dtype: str, mesh: Mesh) -> None:
+    if dtype == "bfloat16" and on_cpu(mesh) and not cpu_has_bfloat16():
         log.warning("this CPU has no bfloat16 instructions, so train.dtype=bfloat16 will be slower")

@@ -27,6 +27,7 @@ TINY = [
     "--config.train.epochs=2",
     "--config.train.log_every=1",
 ]
+ODD = [("", "A man"), ("🙂 [SEP] 他", "🙂"), ("man’s ｃhef", ""), ("man " * 600, "chef calm")]
 PAIRS = [
     ("A happy chef in red is singing.", "The chef is sleeping."),
     ("A man", "The tired farmer in blue is reading near a lake and then running at the beach."),
@@ -208,3 +209,16 @@ def serving(handler):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+def served(folder, pairs, side="right", graph="model.onnx"):
+    """A cross-encoder's logits, with none of this project's code."""
+    import onnxruntime
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.enable_padding(direction=side, pad_to_multiple_of=7)
+    rows = tokenizer.encode_batch(pairs)
+    names = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
+    feed = {name: np.array([getattr(row, own) for row in rows]) for name, own in names.items()}
+    return onnxruntime.InferenceSession(folder / "onnx" / graph).run(["logits"], feed)[0]

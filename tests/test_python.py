@@ -6,7 +6,6 @@ from pathlib import Path
 
 import jax
 import numpy as np
-import onnxruntime
 import pandas
 import pyarrow
 import pytest
@@ -15,17 +14,14 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from tokenizers import Tokenizer
 
 import esim_jax
 from esim_jax.api import inputs
 from esim_jax.cli.train import parse_overrides
 from esim_jax.config import DataConfig
-from tests.helpers import PAIRS, metrics, probabilities, run_python
+from tests.helpers import ODD, PAIRS, metrics, probabilities, run_python, served
 from tests.reference import softmax
 from tests.test_resume import assert_same_run
-
-ODD = [("", "A man"), ("🙂 [SEP] 他", "🙂"), ("man’s ｃhef", ""), ("man " * 600, "chef calm")]
 
 
 @pytest.fixture(scope="module")
@@ -148,15 +144,6 @@ def test_a_model_loads_from_the_hub_with_no_code(esim, hub, match_workdir, tmp_p
         "cannot get manifest.json"
         in esim("predict", "--model=hf://me/other", "a", "b", status=2).err
     )
-
-
-def served(folder, pairs, side="right", graph="model.onnx"):
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    tokenizer.enable_padding(direction=side, pad_to_multiple_of=7)
-    rows = tokenizer.encode_batch(pairs)
-    names = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
-    feed = {name: np.array([getattr(row, own) for row in rows]) for name, own in names.items()}
-    return onnxruntime.InferenceSession(folder / "onnx" / graph).run(["logits"], feed)[0]
 
 
 def test_a_cross_encoder_goes_from_raw_text_to_the_same_probabilities(

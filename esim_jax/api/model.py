@@ -19,6 +19,7 @@ from esim_jax.inference.predictor import Prediction, Predictor, average
 from esim_jax.inference.scoring import Scorer
 from esim_jax.paths import PathLike, write_bytes
 from esim_jax.storage.saved import read_model
+from esim_jax.storage.spec import SHIPPED
 
 
 class Model(Predictor):
@@ -73,9 +74,10 @@ class Model(Predictor):
         return _from_files, (folders,)
 
 
-def load(path: PathLike | Sequence[PathLike], /, *more: PathLike) -> Model:
+def load(path: PathLike | Sequence[PathLike] = SHIPPED, /, *more: PathLike) -> Model:
     """Load a workdir's best checkpoint, an exported folder, or `hf://OWNER/NAME`.
 
+    The default is `builtin:nli`, the English NLI model that ships with the package.
     With several paths, as a list or as further arguments, their probabilities are averaged.
     """
     paths = [*([path] if isinstance(path, str | os.PathLike) else path), *more]

@@ -13,8 +13,9 @@ from esim_jax.config import FileConfig
 from esim_jax.data.labels import parse_label_map
 from esim_jax.data.pairs import Pair
 from esim_jax.data.reading.files import display_name
+from esim_jax.errors import EsimError
 from esim_jax.paths import locate
-from esim_jax.storage.spec import model_folder, read_config, read_manifest
+from esim_jax.storage.spec import SHIPPED, model_folder, read_config, read_manifest
 from esim_jax.training.own_splits import own_split
 
 log = logging.getLogger(__name__)
@@ -40,13 +41,16 @@ def run(flags: argparse.Namespace) -> None:
 
         plots.picture_format(flags.confusion)
     renamed = parse_label_map(flags.map_predictions)
-    folders = [str(model_folder(path)) for path in flags.model]
+    names = shared.models(flags)
+    if names[0] == SHIPPED and not flags.data:
+        raise EsimError(f"{SHIPPED} ships without data; give --data FILE, or --model DIR")
+    folders = [str(model_folder(path)) for path in names]
     name, pairs = _data(flags, folders)
     model = shared.load_models(folders)
     from esim_jax.inference.evaluation import evaluate
 
     evaluation = evaluate(model, name, pairs, renamed=renamed, by=flags.by)
-    report = evaluation.report(flags.by, flags.model)
+    report = evaluation.report(flags.by, names)
     print(json.dumps(report) if flags.json else format_report(name, report))
     if flags.confusion:
         plots.draw_confusion(evaluation.labels, report["confusion"], flags.confusion)

@@ -7,7 +7,7 @@ from esim_jax.cli import flags as shared
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    shared.add_model(parser, several=False)
+    shared.add_model(parser, several=False, required=True)
     add = parser.add_argument
     add("--output", required=True, metavar="DIR", help="a new or empty folder")
     about = "onnx adds model.onnx; cross-encoder adds what reranker runtimes load"

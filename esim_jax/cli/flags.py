@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 from esim_jax.config import FileConfig
 from esim_jax.errors import EsimError
 from esim_jax.runtime import leave_the_tpu_alone, prepare_process
-from esim_jax.storage.spec import model_folder, read_manifest
+from esim_jax.storage.spec import SHIPPED, model_folder, read_manifest
 
 if TYPE_CHECKING:
     from esim_jax.api.model import Model
 
 
-def add_model(parser: argparse.ArgumentParser, *, several: bool) -> None:
-    about = "a workdir, an exported folder or hf://OWNER/NAME"
-    about += ". Repeat it to average models" * several
+def add_model(parser: argparse.ArgumentParser, *, several: bool, required: bool = False) -> None:
+    about = f"a workdir, an exported folder, hf://OWNER/NAME or {SHIPPED}"
+    about += " (the default)" * (not required) + ". Repeat it to average models" * several
     parser.add_argument(
-        "--model", "--workdir", action="append", required=True, metavar="DIR", help=about
+        "--model", "--workdir", action="append", required=required, metavar="DIR", help=about
     )
 
 
@@ -52,10 +52,14 @@ def file_options(flags: argparse.Namespace) -> FileConfig:
     return FileConfig(**{f.name: getattr(flags, f.name) for f in dataclasses.fields(FileConfig)})
 
 
+def models(flags: argparse.Namespace) -> list[str]:
+    return flags.model or [SHIPPED]
+
+
 def only_model(flags: argparse.Namespace) -> str:
-    if len(flags.model) > 1:
+    if len(models(flags)) > 1:
         raise EsimError(f"{flags.command} takes one --model at a time")
-    return str(flags.model[0])
+    return models(flags)[0]
 
 
 def load_models(paths: list[str]) -> "Model":

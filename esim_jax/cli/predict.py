@@ -44,7 +44,8 @@ def run(flags: argparse.Namespace) -> None:
         raise EsimError("give either a premise and a hypothesis, each in quotes, or --data FILE")
     first = check_columns(next(pairs))  # a bad file fails before the model is loaded
     live = not flags.sentences and flags.data in ([], [STDIN])
-    rows = _predicted(shared.load_models(flags.model), itertools.chain([first], pairs), live)
+    model = shared.load_models(shared.models(flags))
+    rows = _predicted(model, itertools.chain([first], pairs), live)
     if flags.sentences and not flags.json and not flags.output:
         ((_, result),) = rows
         print(format_prediction(result))

@@ -13,7 +13,7 @@ from esim_jax.progress import printable
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    shared.add_model(parser, several=True)
+    shared.add_model(parser, several=True, required=True)
     add = parser.add_argument
     add("queries", nargs="*", metavar="QUERY", help="with none, each line of standard input")
     add("--candidates", required=True, metavar="FILE", help="one a line; - for standard input")

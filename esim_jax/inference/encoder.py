@@ -8,7 +8,7 @@ from esim_jax.batch import SIDES
 from esim_jax.data.pairs import as_pair
 from esim_jax.errors import EsimError
 from esim_jax.paths import PathLike
-from esim_jax.storage.spec import ModelSpec, read_spec
+from esim_jax.storage.spec import SHIPPED, ModelSpec, read_spec
 
 
 class Encoder:
@@ -37,7 +37,7 @@ class Encoder:
         return inputs
 
 
-def load_encoder(path: PathLike) -> Encoder:
+def load_encoder(path: PathLike = SHIPPED) -> Encoder:
     """A model's `labels`, and `encode(pairs)`, which makes its inputs. It does not import JAX."""
     spec = read_spec(path)
     if spec.config.model.trees != "none":

@@ -30,6 +30,9 @@ MANIFEST, CONFIG, VOCABULARY = "manifest.json", "config.json", "vocabulary.json"
 WEIGHTS = "weights.safetensors"
 FILES = (MANIFEST, CONFIG, VOCABULARY, TABLE_FILE, WORDS_FILE, TOKENIZER_FILE)
 
+SHIPPED = "builtin:nli"
+SHIPPED_FOLDER = Path(__file__).absolute().parents[1] / "builtin" / "nli"
+
 _FOR_RUNTIMES = ("pad_token_id", "id2label")  # which other programs look for in a config
 
 
@@ -106,7 +109,11 @@ def upgrade(folder: Path) -> None:
 
 def model_folder(path: PathLike) -> Path:
     """Where a model lies. One on the hub is fetched first: its data files, and nothing else."""
-    if not hub.on_hub(name := str(path)):
+    if (name := str(path)) == SHIPPED:
+        return SHIPPED_FOLDER
+    if name.startswith("builtin:"):
+        raise EsimError(f"there is no {name}; the one model that ships is {SHIPPED}")
+    if not hub.on_hub(name):
         return locate(path)
     advice = "Check the name, or give a folder that esim export wrote"
     folder = hub.fetch(name, MANIFEST, advice).parent

@@ -10,7 +10,7 @@ import optax
 from ml_collections import ConfigDict
 
 from esim_jax import devices, hosts
-from esim_jax.config import Config, flatten, freeze
+from esim_jax.config import PATHS, Config, flatten, freeze
 from esim_jax.data.datasets.catalogue import DOWNLOADS
 from esim_jax.data.datasets.splits import Splits
 from esim_jax.data.words import pretrained
@@ -19,7 +19,7 @@ from esim_jax.paths import PathLike, locate, reading
 from esim_jax.runtime import prepare_process, root_logger_left_alone
 from esim_jax.storage.checkpoints import Checkpoints
 from esim_jax.storage.saved import read_model
-from esim_jax.storage.spec import ModelSpec, read_spec, upgrade, write_config, write_spec
+from esim_jax.storage.spec import SHIPPED, ModelSpec, read_spec, upgrade, write_config, write_spec
 from esim_jax.storage.workdir import claim
 from esim_jax.training import resuming
 from esim_jax.training.loop import train_to_the_end
@@ -32,8 +32,7 @@ from esim_jax.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-_PATHS = ("data.archive", "data.train", "data.dev", "data.test", "vectors.path", "train.init_from")
-_NAMES = ("", "-", pretrained.BY_LANGUAGE, *DOWNLOADS)
+_NAMES = ("", "-", SHIPPED, pretrained.BY_LANGUAGE, *DOWNLOADS)
 
 
 def train(config: ConfigDict | PathLike, workdir: PathLike) -> None:
@@ -129,8 +128,8 @@ def _with_absolute_paths(config: Config) -> Config:
         return path if path in _NAMES or on_hub(path) else str(locate(path))
 
     values = flatten(config)
-    return freeze(config, {k: "\n".join(map(absolute, values[k].split("\n"))) for k in _PATHS})
+    return freeze(config, {k: "\n".join(map(absolute, values[k].split("\n"))) for k in PATHS})
 
 
 def _shared_settings(config: Config) -> list[Any]:
-    return [value for key, value in flatten(config).items() if key not in _PATHS]
+    return [value for key, value in flatten(config).items() if key not in PATHS]

@@ -73,7 +73,7 @@ def _check(spec: ModelSpec, target: PathLike, layout: str, max_vectors: int | No
     if layout == "cross-encoder" and not spec.vocabulary.subwords:
         raise EsimError(
             "a tokenizer.json cannot split text exactly as this model does; use --format onnx, or "
-            "train with a hub model's tokeniser, as the configs match and rank do"
+            "train with a hub model's tokeniser, as match and rank do, or start from builtin:nli"
         )
 
 
@@ -111,8 +111,7 @@ def _quantised(graph: bytes, scratch: Path) -> bytes:
 
     (scratch / "whole.onnx").write_bytes(graph)
     with root_logger_left_alone():
-        # The LSTMs stay in float32: quantised, they took a ranker's MAP from .68 to .54.
-        options = {"op_types_to_quantize": ["Gather", "MatMul"], "reduce_range": True}
+        options = {"per_channel": True, "reduce_range": True}  # or CPUs without VNNI overflow
         quantize_dynamic(scratch / "whole.onnx", scratch / "int8.onnx", **options)
     return (scratch / "int8.onnx").read_bytes()
 

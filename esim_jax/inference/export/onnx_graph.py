@@ -92,33 +92,30 @@ def logits(g: Graph, spec: ModelSpec, params: Params, sides: Sequence[Sentence])
     def dense(x: str, weights: tuple[str, str]) -> str:
         return g("Add", g("MatMul", x, weights[0]), weights[1])
 
-    def bilstm(parts: list[str], weights: list[str], lengths: str) -> str:
-        x = g("Transpose", g("Concat", *filter(None, parts), axis=-1), perm=[1, 0, 2])
-        y = g("LSTM", x, *weights, lengths, direction="bidirectional", hidden_size=hidden)
-        return g("Reshape", g("Transpose", y, perm=[2, 0, 1, 3]), [0, 0, 2 * hidden])
+    def bilstm(inputs: list[list[str]], weights: list[str]) -> list[str]:
+        xs = [g("Concat", *filter(None, parts), axis=-1) for parts in inputs]
+        return _bilstm(g, xs, [side.lengths for side in sides], weights, hidden)
 
-    encoded, masks, fixed = [], [], []
+    embedded, masks = [[g("Gather", table, side.ids), side.vectors] for side in sides], []
+    encoded, fixed = bilstm(embedded, encode), [frozen or own for own, frozen in embedded]
     for side in sides:
-        trained = g("Gather", table, side.ids)
-        encoded.append(bilstm([trained, side.vectors], encode, side.lengths))
         steps = g("Cast", g("Gather", g("Shape", side.ids), 1), to=TensorProto.INT32)
         positions = g("Range", np.int32(0), steps, np.int32(1))
         masks.append(g("Less", positions, g("Unsqueeze", side.lengths, [1])))
-        fixed.append(side.vectors or trained)
 
-    pooled, matches = [], _matches(g, config, sides, masks, fixed)
+    inputs, matches = [], _matches(g, config, sides, masks, fixed)
     for own, side in enumerate(sides):
         x, other = encoded[own], encoded[1 - own]
         scores = g("MatMul", x, g("Transpose", other, perm=[0, 2, 1]))
         scores = g("Where", g("Unsqueeze", masks[1 - own], [1]), scores, _FLOOR)
         aligned = g("MatMul", g("Softmax", scores, axis=-1), other)
         enhanced = g("Concat", x, aligned, g("Sub", x, aligned), g("Mul", x, aligned), axis=-1)
-        composed = bilstm(
-            [g("Relu", dense(enhanced, enhance)), *_features(g, config, side, matches[own])],
-            compose,
-            side.lengths,
-        )
-        real = g("Unsqueeze", masks[own], [2])
+        features = _features(g, config, side, matches[own])
+        inputs.append([g("Relu", dense(enhanced, enhance)), *features])
+
+    pooled = []
+    for side, mask, composed in zip(sides, masks, bilstm(inputs, compose), strict=True):
+        real = g("Unsqueeze", mask, [2])
         total = g("ReduceSum", g("Where", real, composed, _ZERO), [1], keepdims=0)
         count = g("Cast", g("Unsqueeze", side.lengths, [1]), to=TensorProto.FLOAT)
         largest = g("ReduceMax", g("Where", real, composed, _FLOOR), axes=[1], keepdims=0)
@@ -134,6 +131,25 @@ def logits(g: Graph, spec: ModelSpec, params: Params, sides: Sequence[Sentence])
     )
     weights = np.float32(config.overlap_weight) * (np.arange(len(spec.labels)) == spec.positive)
     return g("Add", scores, g("Mul", g("Sqrt", g("Mul", a, b)), weights))
+
+
+def _bilstm(
+    g: Graph, xs: list[str], lengths: list[str], weights: list[str], hidden: int
+) -> list[str]:
+    """Both sentences in one node.
+
+    For one pair, reading the weights is most of the time. And ONNX Runtime's quantiser garbles
+    weights that two LSTM nodes share.
+    """
+    shapes = [g("Shape", x) for x in xs]
+    longest = g("Max", *shapes)
+    pads = (g("Concat", [0, 0, 0], g("Sub", longest, shape), axis=0) for shape in shapes)
+    both = g("Concat", *(g("Pad", *own) for own in zip(xs, pads, strict=True)), axis=0)
+    inputs = g("Transpose", both, perm=[1, 0, 2]), *weights, g("Concat", *lengths, axis=0)
+    y = g("LSTM", *inputs, direction="bidirectional", hidden_size=hidden)
+    y = g("Reshape", g("Transpose", y, perm=[2, 0, 1, 3]), [0, 0, 2 * hidden])
+    a, b = (g("Shape", x, end=2) for x in xs)
+    return [g("Slice", y, [0, 0], a), g("Slice", y, g("Mul", b, [1, 0]), g("Mul", b, [2, 1]))]
 
 
 def _matches(

@@ -1,0 +1,17 @@
+"""The shipped model's second stage: an `nli` run goes on with a teacher's probabilities.
+
+python train.py --config configs/nli_taught.py --config.data.train=taught.jsonl
+"""
+
+from ml_collections import ConfigDict
+
+import esim_jax
+
+
+def get_config() -> ConfigDict:
+    config = esim_jax.load_config("nli")
+    config.model.dropout = 0.15
+    config.train.init_from = "runs/nli"
+    config.train.learning_rate = 1.5e-3
+    config.train.teacher_weight = 0.8
+    return config
