@@ -36,7 +36,7 @@ class TreeESIM(ESIM):
     @nn.compact
     def embed(self, pairs: PaddedPairs) -> Tokens:
         x = super().embed(pairs)
-        # Any larger start, once dropout has masked it, is noise that drowns out the children.
+        # From zero: a start as large as a word's learns more slowly.
         inner = self.param("inner_node", zeros, x.shape[-1:])
         return jnp.where(jnp.arange(x.shape[2])[:, None] % 2, inner, x)
 
