@@ -162,6 +162,11 @@ def test_a_cross_encoder_goes_from_raw_text_to_the_same_probabilities(
     assert 0 < abs(rounded - whole).max() < 0.1
 
 
+def test_an_export_in_int8_warns_of_nothing(match_workdir, tmp_path, caplog):
+    esim_jax.load(match_workdir).export(tmp_path, "cross-encoder", int8=True)
+    assert [record.message for record in caplog.records if record.levelname == "WARNING"] == []
+
+
 def test_a_cross_encoder_with_markers_and_three_labels(frames, files, settings, tmp_path):
     more = {"vectors.path": files / "hub", "model.embedding": "single", "model.soft_match": True}
     more |= {"train.max_steps": 1, "data.max_tokens": 9}

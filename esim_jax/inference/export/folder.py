@@ -107,13 +107,15 @@ def _graph(spec: ModelSpec, params: Params, layout: str) -> bytes:
 
 def _quantised(graph: bytes, scratch: Path) -> bytes:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.quantization import quant_pre_process, quantize_dynamic
 
-    (scratch / "whole.onnx").write_bytes(graph)
+    given, prepared, int8 = (scratch / f"{name}.onnx" for name in ("given", "prepared", "int8"))
+    given.write_bytes(graph)
     with root_logger_left_alone():
+        quant_pre_process(given, prepared, skip_optimization=True, skip_symbolic_shape=True)
         options = {"per_channel": True, "reduce_range": True}  # or CPUs without VNNI overflow
-        quantize_dynamic(scratch / "whole.onnx", scratch / "int8.onnx", **options)
-    return (scratch / "int8.onnx").read_bytes()
+        quantize_dynamic(prepared, int8, **options)
+    return int8.read_bytes()
 
 
 def _describe_to_runtimes(spec: ModelSpec, folder: Path) -> None:
