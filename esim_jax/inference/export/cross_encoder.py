@@ -3,7 +3,7 @@
 from onnx import TensorProto
 
 from esim_jax.data.words.vocabulary import END, RESERVED, START
-from esim_jax.inference.export.onnx_graph import Graph, Sentence, logits
+from esim_jax.inference.export.onnx_graph import Graph, Sentences, logits
 from esim_jax.model.network import Params
 from esim_jax.storage.spec import ModelSpec
 
@@ -26,31 +26,29 @@ def build_cross_encoder(spec: ModelSpec, params: Params) -> bytes:
         "vectors": spec.vocabulary.frozen,
         "rarity": spec.config.model.has_match_features,
     }
-    columns = {name: g.constant(getattr(lexicon, name)) for name, needed in used.items() if needed}
-    real, sides = g("And", g("Equal", mask, 1), g("Less", ids, end)), []
-    for side in 0, 1:
-        words, lengths = _sentence(g, spec, ids, g("And", real, g("Equal", types, side)), end)
-        found = {name: g("Gather", column, words) for name, column in columns.items()}
-        sides.append(Sentence(lengths=lengths, words=words, **found))
-    scores = logits(g, spec, params, sides)
+    real = g("And", g("Equal", mask, 1), g("Less", ids, end))
+    sides = g("And", real, g("Equal", types, [[[0]], [[1]]]))
+    words, lengths = _sentences(g, spec, ids, sides, end)
+    found = {name: g("Gather", getattr(lexicon, name), words) for name in used if used[name]}
+    scores = logits(g, spec, params, Sentences(lengths=lengths, words=words, **found))
     if spec.positive is None or len(spec.labels) != 2:
         return g.serialised(g("Identity", scores, output="logits"), len(spec.labels))
     match, other = (g("Gather", scores, [i], axis=1) for i in (spec.positive, 1 - spec.positive))
     return g.serialised(g("Sub", match, other, output="logits"), 1)
 
 
-def _sentence(g: Graph, spec: ModelSpec, ids: str, own: str, end: int) -> tuple[str, str]:
-    """The tokens that `own` marks, moved to the front, as rows of the lexicon, and their number."""
+def _sentences(g: Graph, spec: ModelSpec, ids: str, own: str, end: int) -> tuple[str, str]:
+    """The tokens that `own` marks for each side, at the front, as lexicon rows, and how many."""
     markers, own = int(spec.config.model.markers), g("Cast", own, to=TensorProto.INT32)
-    count = g("Cast", g("ReduceSum", own, [1]), to=TensorProto.INT64)
+    count = g("Cast", g("ReduceSum", own, [2]), to=TensorProto.INT64)
     kept = g("Clip", count, 1, spec.config.data.max_tokens)
     positions = g("Range", -markers, g("Add", g("ReduceMax", kept, keepdims=0), markers), 1)
     last = g("Sub", g("Gather", g("Shape", ids), 1), 1)
-    index = g("Clip", g("Add", g("ArgMax", own, axis=1), positions), 0, last)
-    tokens = g("Where", g("Less", positions, count), g("GatherElements", ids, index, axis=1), end)
-    words = g("Add", tokens, RESERVED)
+    index = g("Clip", g("Add", g("ArgMax", own, axis=2), positions), 0, last)
+    tokens = g("GatherElements", g("Expand", ids, [2, 1, 1]), index, axis=2)
+    words = g("Add", g("Where", g("Less", positions, count), tokens, end), RESERVED)
     if markers:
         words = g("Where", g("Equal", positions, kept), END, words)
         words = g("Where", g("Less", positions, 0), START, words)
-    lengths = g("Cast", g("Add", g("Squeeze", kept, [1]), 2 * markers), to=TensorProto.INT32)
+    lengths = g("Cast", g("Add", g("Squeeze", kept, [2]), 2 * markers), to=TensorProto.INT32)
     return words, lengths

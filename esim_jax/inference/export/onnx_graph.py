@@ -1,6 +1,5 @@
 """ESIM as an ONNX graph with free batch size and lengths, built on ONNX's own LSTM operator."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,8 +50,12 @@ class Graph:
         return bytes(model.SerializeToString())
 
 
-class Sentence(NamedTuple):
-    """The names of one side's padded inputs. Those that the model does not use are empty."""
+class Sentences(NamedTuple):
+    """The names of padded inputs, shaped [2, pairs, ...]. Those that the model lacks are empty.
+
+    Both sides pass through the same nodes: one pair's time goes on reading each weight and starting
+    each node. ONNX Runtime's quantiser also garbles weights that two LSTM nodes share.
+    """
 
     ids: str
     lengths: str
@@ -65,25 +68,31 @@ def build_onnx(spec: ModelSpec, params: Params) -> bytes:
     """From the inputs that `load_encoder` makes to `probabilities`."""
     g, sides, frozen = Graph(), [], spec.vocabulary.frozen_size
     for side in SIDES:
-        ids = g.input(f"{side}_ids", TensorProto.INT32, side)
-        sentence = Sentence(ids, g.input(f"{side}_lengths", TensorProto.INT32))
+        own = {"ids": g.input(f"{side}_ids", TensorProto.INT32, side)}
+        own["lengths"] = g.input(f"{side}_lengths", TensorProto.INT32)
         if frozen:
-            vectors = g.input(f"{side}_vectors", TensorProto.FLOAT, side, frozen)
-            sentence = sentence._replace(vectors=vectors)
+            own["vectors"] = g.input(f"{side}_vectors", TensorProto.FLOAT, side, frozen)
         if spec.config.model.has_match_features:
-            words = g.input(f"{side}_words", TensorProto.INT32, side)
-            rarity = g.input(f"{side}_rarity", TensorProto.FLOAT, side)
-            sentence = sentence._replace(words=words, rarity=rarity)
-        sides.append(sentence)
-    scores = logits(g, spec, params, sides)
+            own["words"] = g.input(f"{side}_words", TensorProto.INT32, side)
+            own["rarity"] = g.input(f"{side}_rarity", TensorProto.FLOAT, side)
+        sides.append(own)
+    given = Sentences(**{name: _stacked(g, [own[name] for own in sides]) for name in sides[0]})
+    scores = logits(g, spec, params, given)
     return g.serialised(g("Softmax", scores, axis=-1, output="probabilities"), len(spec.labels))
 
 
-def logits(g: Graph, spec: ModelSpec, params: Params, sides: Sequence[Sentence]) -> str:
+def _stacked(g: Graph, xs: list[str]) -> str:
+    """On a new first axis, padded with zeros to the larger shape."""
+    shapes = [g("Shape", x) for x in xs]
+    largest = g("Max", *shapes)
+    pads = (g("Concat", g("Mul", shape, 0), g("Sub", largest, shape), axis=0) for shape in shapes)
+    padded = (g("Pad", *own) for own in zip(xs, pads, strict=True))
+    return g("Concat", *(g("Unsqueeze", x, [0]) for x in padded), axis=0)
+
+
+def logits(g: Graph, spec: ModelSpec, params: Params, given: Sentences) -> str:
     """`ESIM.infer`, stage by stage."""
-    config, table = spec.config.model, g.constant(params["embedding"])
-    hidden = config.hidden_size
-    encode, compose = (_lstm_weights(g, params[name]) for name in ("encode", "compose"))
+    config = spec.config.model
     enhance, classify, output = (
         (g.constant(params[name]["kernel"]), g.constant(params[name]["bias"]))
         for name in ("enhance", "classify", "output")
@@ -92,98 +101,90 @@ def logits(g: Graph, spec: ModelSpec, params: Params, sides: Sequence[Sentence])
     def dense(x: str, weights: tuple[str, str]) -> str:
         return g("Add", g("MatMul", x, weights[0]), weights[1])
 
-    def bilstm(inputs: list[list[str]], weights: list[str]) -> list[str]:
-        xs = [g("Concat", *filter(None, parts), axis=-1) for parts in inputs]
-        return _bilstm(g, xs, [side.lengths for side in sides], weights, hidden)
+    steps = g("Cast", g("Gather", g("Shape", given.ids), 2), to=TensorProto.INT32)
+    lengths = g("Unsqueeze", given.lengths, [2])
+    mask = g("Less", g("Range", np.int32(0), steps, np.int32(1)), lengths)
 
-    embedded, masks = [[g("Gather", table, side.ids), side.vectors] for side in sides], []
-    encoded, fixed = bilstm(embedded, encode), [frozen or own for own, frozen in embedded]
-    for side in sides:
-        steps = g("Cast", g("Gather", g("Shape", side.ids), 1), to=TensorProto.INT32)
-        positions = g("Range", np.int32(0), steps, np.int32(1))
-        masks.append(g("Less", positions, g("Unsqueeze", side.lengths, [1])))
+    embedded = g("Gather", params["embedding"], given.ids)
+    x = _bilstm(g, [embedded, given.vectors], given.lengths, params["encode"])
 
-    inputs, matches = [], _matches(g, config, sides, masks, fixed)
-    for own, side in enumerate(sides):
-        x, other = encoded[own], encoded[1 - own]
-        scores = g("MatMul", x, g("Transpose", other, perm=[0, 2, 1]))
-        scores = g("Where", g("Unsqueeze", masks[1 - own], [1]), scores, _FLOOR)
-        aligned = g("MatMul", g("Softmax", scores, axis=-1), other)
-        enhanced = g("Concat", x, aligned, g("Sub", x, aligned), g("Mul", x, aligned), axis=-1)
-        features = _features(g, config, side, matches[own])
-        inputs.append([g("Relu", dense(enhanced, enhance)), *features])
+    other = _swapped(g, x)
+    scores = g("MatMul", x, g("Transpose", other, perm=[0, 1, 3, 2]))
+    scores = g("Where", g("Unsqueeze", _swapped(g, mask), [2]), scores, _FLOOR)
+    aligned = g("MatMul", g("Softmax", scores, axis=-1), other)
+    enhanced = g("Concat", x, aligned, g("Sub", x, aligned), g("Mul", x, aligned), axis=-1)
 
-    pooled = []
-    for side, mask, composed in zip(sides, masks, bilstm(inputs, compose), strict=True):
-        real = g("Unsqueeze", mask, [2])
-        total = g("ReduceSum", g("Where", real, composed, _ZERO), [1], keepdims=0)
-        count = g("Cast", g("Unsqueeze", side.lengths, [1]), to=TensorProto.FLOAT)
-        largest = g("ReduceMax", g("Where", real, composed, _FLOOR), axes=[1], keepdims=0)
-        pooled.append(g("Concat", g("Div", total, count), largest, axis=-1))
+    matches = _matches(g, config, given, mask, given.vectors or embedded)
+    inputs = [g("Relu", dense(enhanced, enhance)), *_features(g, config, given, matches)]
+    composed = _bilstm(g, inputs, given.lengths, params["compose"])
 
-    orders = [pooled, pooled[::-1]] if config.symmetric else [pooled]
-    hiddens = [g("Tanh", dense(g("Concat", *order, axis=-1), classify)) for order in orders]
-    scores = dense(g("Mean", *hiddens), output)
+    real = g("Unsqueeze", g("Cast", mask, to=TensorProto.FLOAT), [3])
+    total = g("ReduceSum", g("Mul", composed, real), [2], keepdims=0)
+    mean = g("Div", total, g("Cast", lengths, to=TensorProto.FLOAT))
+    floor = g("Mul", g("Sub", np.float32(1), real), _FLOOR)  # `Where` is slower on wide arrays
+    largest = g("ReduceMax", g("Add", composed, floor), axes=[2], keepdims=0)
+    pooled = g("Concat", mean, largest, axis=-1)
+
+    orders = [pooled, _swapped(g, pooled)] if config.symmetric else [pooled]
+    joined = (g("Flatten", g("Transpose", order, perm=[1, 0, 2])) for order in orders)
+    scores = dense(g("Mean", *(g("Tanh", dense(x, classify)) for x in joined)), output)
     if not config.overlap_weight:
         return scores
-    a, b = (
-        _matching_share(g, side, own["exact"]) for side, own in zip(sides, matches, strict=True)
-    )
     weights = np.float32(config.overlap_weight) * (np.arange(len(spec.labels)) == spec.positive)
-    return g("Add", scores, g("Mul", g("Sqrt", g("Mul", a, b)), weights))
+    return g("Add", scores, g("Mul", _overlap(g, given.rarity, matches["exact"]), weights))
 
 
-def _bilstm(
-    g: Graph, xs: list[str], lengths: list[str], weights: list[str], hidden: int
-) -> list[str]:
-    """Both sentences in one node.
+def _swapped(g: Graph, x: str) -> str:
+    """The other sentence of each pair."""
+    return g("Gather", x, [1, 0])
 
-    For one pair, reading the weights is most of the time. And ONNX Runtime's quantiser garbles
-    weights that two LSTM nodes share.
-    """
-    shapes = [g("Shape", x) for x in xs]
-    longest = g("Max", *shapes)
-    pads = (g("Concat", [0, 0, 0], g("Sub", longest, shape), axis=0) for shape in shapes)
-    both = g("Concat", *(g("Pad", *own) for own in zip(xs, pads, strict=True)), axis=0)
-    inputs = g("Transpose", both, perm=[1, 0, 2]), *weights, g("Concat", *lengths, axis=0)
-    y = g("LSTM", *inputs, direction="bidirectional", hidden_size=hidden)
-    y = g("Reshape", g("Transpose", y, perm=[2, 0, 1, 3]), [0, 0, 2 * hidden])
-    a, b = (g("Shape", x, end=2) for x in xs)
-    return [g("Slice", y, [0, 0], a), g("Slice", y, g("Mul", b, [1, 0]), g("Mul", b, [2, 1]))]
+
+def _bilstm(g: Graph, parts: list[str], lengths: str, layer: Params) -> str:
+    width, gates = layer["forward"]["input_kernel"].shape
+    x = g("Transpose", g("Concat", *filter(None, parts), axis=-1), perm=[2, 0, 1, 3])
+    inputs = g("Reshape", x, [0, -1, width]), *_lstm_weights(g, layer), g("Reshape", lengths, [-1])
+    y = g("LSTM", *inputs, direction="bidirectional", hidden_size=gates // 4)
+    y = g("Reshape", y, [0, 2, 2, -1, gates // 4])  # steps, directions, sides, pairs, hidden
+    return g("Reshape", g("Transpose", y, perm=[2, 3, 0, 1, 4]), [0, 0, 0, -1])
 
 
 def _matches(
-    g: Graph, config: ModelConfig, sides: Sequence[Sentence], masks: list[str], fixed: list[str]
-) -> list[dict[str, str]]:
-    """For each side, those of `exact` and `soft` that the model uses."""
+    g: Graph, config: ModelConfig, given: Sentences, mask: str, fixed: str
+) -> dict[str, str]:
+    """Those of `exact` and `soft` that the model uses."""
     if not config.has_match_features:
-        return [{}, {}]
-    counts = [g("And", g("Greater", s.rarity, _ZERO), m) for s, m in zip(sides, masks, strict=True)]
-    both, similar = g("And", g("Unsqueeze", counts[0], [2]), g("Unsqueeze", counts[1], [1])), {}
+        return {}
+
+    def crossed(operator: str, x: str) -> str:
+        return g(operator, g("Unsqueeze", x, [3]), g("Unsqueeze", _swapped(g, x), [2]))
+
+    both, similar = crossed("And", g("And", g("Greater", given.rarity, _ZERO), mask)), {}
     if config.exact_match or config.overlap_weight:
-        same = g("Equal", g("Unsqueeze", sides[0].words, [2]), g("Unsqueeze", sides[1].words, [1]))
-        similar["exact"] = g("Cast", same, to=TensorProto.FLOAT)
+        similar["exact"] = g("Cast", crossed("Equal", given.words), to=TensorProto.FLOAT)
     if config.soft_match:
-        a, b = (g("LpNormalization", x, axis=-1) for x in fixed)
-        similar["soft"] = g("Relu", g("MatMul", a, g("Transpose", b, perm=[0, 2, 1])))
-    similar = {name: g("Where", both, x, _ZERO) for name, x in similar.items()}
-    return [
-        {name: g("ReduceMax", x, axes=[2 - side], keepdims=0) for name, x in similar.items()}
-        for side in (0, 1)
-    ]
+        unit = g("LpNormalization", fixed, axis=-1)
+        others = g("Transpose", _swapped(g, unit), perm=[0, 1, 3, 2])
+        similar["soft"] = g("Relu", g("MatMul", unit, others))
+    return {
+        name: g("ReduceMax", g("Where", both, x, _ZERO), axes=[3], keepdims=0)
+        for name, x in similar.items()
+    }
 
 
-def _features(g: Graph, config: ModelConfig, side: Sentence, matches: dict[str, str]) -> list[str]:
+def _features(
+    g: Graph, config: ModelConfig, given: Sentences, matches: dict[str, str]
+) -> list[str]:
     used = {"exact": config.exact_match, "soft": config.soft_match, "rarity": config.rarity}
-    chosen = [(matches | {"rarity": side.rarity})[name] for name in used if used[name]]
+    chosen = [(matches | {"rarity": given.rarity})[name] for name in used if used[name]]
     scaled = (g("Mul", g("Sub", x, np.float32(0.5)), np.float32(SCALE)) for x in chosen)
-    return [g("Unsqueeze", x, [2]) for x in scaled]
+    return [g("Unsqueeze", x, [3]) for x in scaled]
 
 
-def _matching_share(g: Graph, side: Sentence, exact: str) -> str:
-    """The padding's rarity is 0."""
-    total = g("Add", g("ReduceSum", side.rarity, [1]), np.float32(1e-9))
-    return g("Div", g("ReduceSum", g("Mul", exact, side.rarity), [1]), total)
+def _overlap(g: Graph, rarity: str, exact: str) -> str:
+    """The geometric mean of the two sides' matching shares. The padding's rarity is 0."""
+    total = g("Add", g("ReduceSum", rarity, [2]), np.float32(1e-9))
+    shares = g("Div", g("ReduceSum", g("Mul", exact, rarity), [2]), total)
+    return g("Sqrt", g("ReduceProd", shares, axes=[0], keepdims=0))
 
 
 def _lstm_weights(g: Graph, layer: Params) -> list[str]:
