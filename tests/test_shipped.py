@@ -54,6 +54,11 @@ def test_it_exports_as_a_cross_encoder(model, tmp_path):
         np.testing.assert_allclose(softmax(found), model.predict_proba(pairs), atol=1e-4)
 
 
+def test_an_export_keeps_its_card(model, tmp_path):
+    model.export(tmp_path)
+    assert (tmp_path / "README.md").read_text() == (SHIPPED_FOLDER / "README.md").read_text()
+
+
 def test_fine_tuning_starts_from_it_and_resumes(model, files, tmp_path):
     settings = {"train.init_from": "builtin:nli", "train.learning_rate": 1e-9}
     for steps in 1, 2:
@@ -61,6 +66,8 @@ def test_fine_tuning_starts_from_it_and_resumes(model, files, tmp_path):
         tuned = esim_jax.fit(files / "dev.tsv", "custom", limited, workdir=tmp_path)
     assert read_config(tmp_path).train.init_from == "builtin:nli"
     np.testing.assert_allclose(tuned.predict_proba(PAIRS), model.predict_proba(PAIRS), atol=1e-4)
+    tuned.export(tmp_path / "export")
+    assert '"builtin:nli"]' in (tmp_path / "export" / "README.md").read_text()  # a new card
 
 
 def test_shipping_drops_the_paths_and_refuses_a_frozen_table(paper_workdir, workdir, tmp_path):

@@ -12,6 +12,7 @@ from esim_jax.model.network import Params, build_network, initial_params
 from esim_jax.paths import PathLike
 from esim_jax.runtime import root_logger_left_alone
 from esim_jax.storage.spec import (
+    CARD,
     CONFIG,
     WEIGHTS,
     ModelSpec,
@@ -31,6 +32,8 @@ def read_model(path: PathLike) -> tuple[ModelSpec, Params]:
     manifest, spec = read_manifest(folder), read_spec(folder)
     if manifest.kind == "model":
         params = weights_from_bytes(checked_file(folder, manifest, WEIGHTS).read_bytes())
+        if (folder / CARD).is_file():
+            spec = dataclasses.replace(spec, card=(folder / CARD).read_bytes())
     else:
         from esim_jax.storage.checkpoints import Checkpoints  # Orbax takes a second to import
 

@@ -27,7 +27,7 @@ from esim_jax.paths import PathLike, is_remote, locate, reading, write_bytes, wr
 
 FORMAT_VERSION = 2
 MANIFEST, CONFIG, VOCABULARY = "manifest.json", "config.json", "vocabulary.json"
-WEIGHTS = "weights.safetensors"
+WEIGHTS, CARD = "weights.safetensors", "README.md"
 FILES = (MANIFEST, CONFIG, VOCABULARY, TABLE_FILE, WORDS_FILE, TOKENIZER_FILE)
 
 SHIPPED = "builtin:nli"
@@ -43,6 +43,7 @@ class ModelSpec:
     vocabulary: Vocabulary
     threshold: float | None = None  # the output's bias has it built in
     trained_on: Mapping[str, str] = dataclasses.field(default_factory=dict)  # digests, by split
+    card: bytes = b""  # a model folder's own, with the credits that must go wherever it goes
 
     @property
     def positive(self) -> int | None:

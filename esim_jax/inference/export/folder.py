@@ -21,7 +21,7 @@ from esim_jax.model.network import Params
 from esim_jax.paths import PathLike, is_remote, locate, write_bytes
 from esim_jax.runtime import root_logger_left_alone
 from esim_jax.storage.saved import weights_as_bytes, weights_from_bytes
-from esim_jax.storage.spec import WEIGHTS, ModelSpec, write_config, write_spec
+from esim_jax.storage.spec import CARD, WEIGHTS, ModelSpec, write_config, write_spec
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def export(
                 files[name.replace(".onnx", "_quantized.onnx")] = _quantised(
                     files[name], Path(scratch)
                 )
-        for name, content in (files | {"README.md": model_card(spec)}).items():
+        for name, content in (files | {CARD: spec.card or model_card(spec)}).items():
             write_bytes(staging / name, content)
         write_spec(staging, spec, "model", tuple(files))
         if layout == "cross-encoder":
