@@ -1,6 +1,9 @@
 """Pairs whose order means nothing, in English or Chinese: paraphrases, duplicate questions.
 
 python train.py --config configs/match.py --config.data.train=pairs.csv
+
+These values are for a start from a hub model's table. English text starts from the shipped model
+instead, and `esim_jax/training/recipes.py` then changes a few of them.
 """
 
 from ml_collections import ConfigDict
@@ -10,6 +13,7 @@ import esim_jax
 
 def get_config() -> ConfigDict:
     config = esim_jax.default_config()
+    config.task = "match"
     config.data.min_count = 2
     config.data.holdout = "sentence"
     config.vectors.path = "pretrained"
@@ -20,9 +24,11 @@ def get_config() -> ConfigDict:
     config.model.symmetric = True
     config.model.overlap_weight = 4.0
     config.train.batch_size = 64
+    config.train.batch_shapes = "few"
     config.train.learning_rate = 2e-3
     config.train.warmup_steps = 20
-    config.train.decay_epochs, config.train.decay_steps = 5, 300
+    config.train.decay_epochs = 5
+    config.train.decay_steps = 300
     config.train.patience = 10
     config.train.negatives = 2
     config.train.select_by = "roc_auc"

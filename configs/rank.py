@@ -1,6 +1,8 @@
 """A query and its candidates, in English or Chinese: answer selection, FAQs.
 
 python train.py --config configs/rank.py --config.data.train=pairs.csv
+
+As with `match`, `esim_jax/training/recipes.py` adapts a few values to the data.
 """
 
 from ml_collections import ConfigDict
@@ -10,6 +12,7 @@ import esim_jax
 
 def get_config() -> ConfigDict:
     config = esim_jax.load_config("match")
+    config.task = "rank"
     config.data.min_count = 10
     config.data.holdout = "premise"
     config.data.implied_labels = True

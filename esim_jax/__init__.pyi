@@ -1,10 +1,10 @@
 from .api.classifier import ESIMClassifier
 from .api.fitting import fit
 from .api.model import Model, load
-from .config import default_config, load_config
+from .config_loading import default_config, load_config
 from .errors import EsimError
 from .inference.encoder import load_encoder
-from .inference.predictor import Explanation, Prediction
+from .inference.results import Explanation, Prediction
 from .model.esim import ESIM
 from .training.run import train
 

@@ -8,10 +8,13 @@ SIDES = ("premise", "hypothesis")
 
 
 class Lexicon(NamedTuple):
-    """Distinct words: their rows in the trainable table, and their frozen vectors, if any.
+    """What the model knows about each of some distinct words.
 
-    `rarity` rises to 1 for the rarest words. It is 0 for padding, markers and the like, which
-    never count as a match.
+    Attributes:
+        ids: Each word's row in the trainable table.
+        vectors: Its frozen vector, of width 0 if the model has no frozen table.
+        rarity: Up to 1 for the rarest words. It is 0 for padding, BOS, EOS and unknown pieces,
+            which never count as a match.
     """
 
     ids: Int[Any, "words"]
@@ -28,14 +31,14 @@ class Batch(NamedTuple):
         lengths: Tokens in each sentence; 0 in the pairs that only fill the batch up.
         packing: A grid whose rows each hold several sentences, end to end. A slot has the flat
             index in `words` of its token, or -1.
-        places: Each pair's place in the global batch, which seeds its dropout.
+        example_index: Each pair's index in the global batch, which seeds its dropout.
         children: For the tree model, the two nodes that each inner node joins. Leaf i is node 2i,
             and inner node i is node 2i + 1.
     """
 
     lexicon: Lexicon
-    words: Int[Any, "2 pairs steps"]
+    words: Int[Any, "2 pairs seq_len"]
     lengths: Int[Any, "2 pairs"]
-    packing: Int[Any, "steps rows"]
-    places: Int[Any, "pairs"]
-    children: Int[Any, "2 pairs steps 2"] | None = None
+    packing: Int[Any, "seq_len rows"]
+    example_index: Int[Any, "pairs"]
+    children: Int[Any, "2 pairs seq_len 2"] | None = None

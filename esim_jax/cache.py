@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from esim_jax.errors import EsimError, brief
-from esim_jax.paths import PathLike, is_remote, locate, reading
+from esim_jax.io import PathLike, is_remote, locate, reading
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,8 @@ _REMEMBER_ABOVE_BYTES = 64 << 20
 
 
 def cache_dir(kind: str) -> Path:
-    import platformdirs  # here, like filelock, since `load_encoder` can do without
+    """Return the cache's folder for one kind of entry, creating it if needed."""
+    import platformdirs  # imported late, like filelock: `load_encoder` needs neither
 
     root = os.environ.get("ESIM_CACHE_DIR") or platformdirs.user_cache_dir("esim-jax")
     folder = Path(root).expanduser().absolute() / kind
@@ -31,15 +32,18 @@ def cache_dir(kind: str) -> Path:
 
 
 def digest_of(*values: object) -> str:
+    """Return the SHA-256 of some JSON values."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 def file_digest(path: PathLike) -> str:
-    """A file's SHA-256. That of a large local file is remembered until the file is touched."""
+    """Return a file's SHA-256. That of a large local file is cached until the file changes."""
     with reading(path) as stream:
         memo = _memo_path(path)
-        if memo and memo.exists() and len(known := memo.read_text(errors="replace")) == 64:
-            return known
+        if memo and memo.exists():
+            remembered = memo.read_text(errors="replace")
+            if len(remembered) == 64:
+                return remembered
         digest = hashlib.file_digest(stream, "sha256")
     if memo:
         with contextlib.suppress(OSError):
@@ -48,7 +52,11 @@ def file_digest(path: PathLike) -> str:
 
 
 def _memo_path(path: PathLike) -> Path | None:
-    if is_remote(path) or (stat := locate(path).stat()).st_size < _REMEMBER_ABOVE_BYTES:
+    """Return where a file's digest is cached, or None if it is not worth caching."""
+    if is_remote(path):
+        return None
+    stat = locate(path).stat()
+    if stat.st_size < _REMEMBER_ABOVE_BYTES:
         return None
     identity = stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
     try:
@@ -58,13 +66,13 @@ def _memo_path(path: PathLike) -> Path | None:
 
 
 def cached(kind: str, key: object, build: Callable[[Path], None]) -> Path:
-    """The folder for `key`, which `build` fills if it is missing or damaged."""
+    """Return the cache folder for `key`. If it is missing or damaged, `build` fills it first."""
     from filelock import FileLock
 
     entry = cache_dir(kind) / digest_of(key)[:32]
     with FileLock(entry.with_suffix(".lock")):
         if entry.exists():
-            if _intact(entry):
+            if _is_intact(entry):
                 return entry
             log.warning("%s is damaged; building it again", entry)
             shutil.rmtree(entry)
@@ -88,7 +96,7 @@ def _checksums(folder: Path) -> dict[str, str]:
     return {path.name: file_digest(path) for path in folder.iterdir() if path.name != _CHECKSUMS}
 
 
-def _intact(entry: Path) -> bool:
+def _is_intact(entry: Path) -> bool:
     try:
         return json.loads((entry / _CHECKSUMS).read_text()) == _checksums(entry)
     except (OSError, ValueError, EsimError):

@@ -1,33 +1,28 @@
-"""Every setting and its default: a `ConfigDict` at the edge, frozen dataclasses inside."""
+"""Every config key, with its default and its meaning. `config_loading.py` reads and checks them."""
 
 import dataclasses
-import difflib
-import os
-import runpy
 import typing
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
-import msgspec
 from msgspec import Meta
 
-from esim_jax.errors import EsimError, UnknownSettingError, brief
+from esim_jax.errors import EsimError
 
-if TYPE_CHECKING:  # `load_encoder` reads a saved config without it
-    from ml_collections import ConfigDict
+DATA_FILE_KEYS = ("data.train", "data.dev", "data.test")
+PATH_KEYS = (*DATA_FILE_KEYS, "data.archive", "vectors.path", "train.init_from")
 
-DATA_FILES = ("data.train", "data.dev", "data.test")  # each takes several files, one a line
-PATHS = (*DATA_FILES, "data.archive", "vectors.path", "train.init_from")
-
+Files = tuple[str, ...]  # paths or glob patterns
+DType = Literal["float32", "bfloat16"]
 Encoder = Literal["lstm", "feedforward"]
 Attention = Literal["both", "premise", "hypothesis"]
 Enhancement = Literal["full", "concatenate"]
 Pooling = Literal["mean_max", "sum"]
-Criterion = Literal["accuracy", "macro_f1", "roc_auc", "map", "mrr", "top_1", "top_5"]
+Metric = Literal[
+    "accuracy", "macro_f1", "roc_auc", "map", "mrr", "top_1", "top_5", "ndcg_10", "spearman"
+]
 
-# A description ends the sentence "it must be".
+# Each description completes the error message "it must be ...".
 Count = Annotated[int, Meta(ge=0, description="a whole number, at least 0")]
 Size = Annotated[int, Meta(ge=1, description="a whole number, at least 1")]
 Length = Annotated[int, Meta(ge=1, le=2000, description="a whole number from 1 to 2,000")]
@@ -40,61 +35,67 @@ Rate = Annotated[float, Meta(ge=0, lt=1, description="a number, at least 0 and b
 
 
 @dataclass(frozen=True, kw_only=True)
-class FileConfig:
-    """What a file of pairs may not make plain."""
+class ReadOptions:
+    """Options for reading a data file, for when detection fails."""
 
-    columns: str = ""
-    header: Literal["auto", "yes", "no"] = "auto"
-    separator: str = ""
-    quoting: Literal["auto", "csv", "none"] = "auto"
-    encoding: str = ""
-    ignore_labels: str = ""
-    map_labels: str = ""
-    cut_scores: str = ""
-    class_names: Literal["auto", "no"] = "auto"
-    part: str = ""
+    columns: str = ""  # "a,b,c" or "premise=a,label=c", by name or by position from 1
+    header: Literal["auto", "yes", "no"] = "auto"  # whether the first row names the columns
+    separator: str = ""  # tab, comma, semicolon, pipe, or one character
+    quoting: Literal["auto", "csv", "none"] = "auto"  # with "none", quotes are ordinary text
+    encoding: str = ""  # a Python codec, for text that is not UTF-8 or marked UTF-16
+    ignore_labels: str = ""  # "a,b": more values that mean "no label"
+    map_labels: str = ""  # "old=new,old=new": rename the data's labels
+    cut_scores: str = ""  # "2,4": the scores at which classes 1, 2, ... begin
+    class_names: Literal["auto", "no"] = "auto"  # "no" keeps a dataset's class numbers
+    part: str = ""  # which sheet, archive member or JSON list to read
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataConfig(FileConfig):
-    name: Literal["", "snli", "multi_nli", "synthetic"] = ""
-    archive: str = ""
-    train: str = ""
-    dev: str = ""
-    test: str = ""
-    tokenizer: Literal["default", "whitespace", "scripts"] = "default"
-    min_count: Size = 1
-    max_tokens: Length = 500
-    follow_splits: bool = True
-    holdout: Literal["premise", "sentence"] = "premise"
-    positive_label: str = ""
-    implied_labels: bool = False
+class DataConfig(ReadOptions):
+    """Where the pairs come from, and how they become tokens."""
+
+    name: Literal["", "snli", "multi_nli", "synthetic"] = ""  # a dataset, used without `train`
+    archive: str = ""  # a local zip of that dataset, in place of the download
+    train: Files = ()  # the training pairs
+    dev: Files = ()  # these choose the checkpoint; by default a share of `train` is held out
+    test: Files = ()  # for `eval --split test`
+    tokenizer: Literal["default", "whitespace", "scripts"] = "default"  # unless vectors bring one
+    min_count: Size = 1  # the fewest uses that give a word a trainable vector
+    max_tokens: Length = 500  # longer sentences are truncated
+    follow_splits: bool = True  # obey a column that marks rows as train, dev or test
+    holdout: Literal["premise", "sentence"] = "premise"  # what held-out pairs never share
+    positive_label: str = ""  # which of two labels means a match, if it is not 1, yes, true...
+    implied_labels: bool = False  # take unlabelled pairs as matches, and read triplets
 
 
 @dataclass(frozen=True, kw_only=True)
 class VectorsConfig:
-    path: str = ""
-    max_words: Count = 0
-    width: Count = 0
+    """Pretrained word vectors."""
+
+    path: str = ""  # a vector file, glove.840B.300d, a hub model, or "pretrained" (by language)
+    max_words: Count = 0  # read only so many words of a vector file; 0 for all
+    width: Count = 0  # keep so many principal components of a hub model's table; 0 for all
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig:
-    embedding: Literal["dual", "single"] = "dual"
-    embedding_size: Size = 300
-    hidden_size: Size = 300
-    dropout: Rate = 0.5
-    trees: Literal["none", "parse", "full"] = "none"
-    encoder: Encoder = "lstm"
-    attention: Attention = "both"
-    enhancement: Enhancement = "full"
-    composition: Encoder = "lstm"
-    pooling: Pooling = "mean_max"
-    exact_match: bool = False
-    soft_match: bool = False
-    rarity: bool = False
-    symmetric: bool = False
-    overlap_weight: Weight = 0.0
+    """The network. The keys from `encoder` to `pooling` are the paper's ablations."""
+
+    embedding: Literal["dual", "single"] = "dual"  # "dual" adds a frozen copy of the vectors
+    embedding_size: Size = 300  # the trainable table's width; pretrained vectors set their own
+    hidden_size: Size = 300  # of each LSTM direction, and of the dense layers
+    dropout: Rate = 0.5  # the probability of dropping a feature
+    trees: Literal["none", "parse", "full"] = "none"  # tree-LSTMs over parses or full binary trees
+    encoder: Encoder = "lstm"  # the input encoding layer
+    attention: Attention = "both"  # which sentence attends to the other
+    enhancement: Enhancement = "full"  # "concatenate" leaves out the difference and the product
+    composition: Encoder = "lstm"  # the inference composition layer
+    pooling: Pooling = "mean_max"  # from tokens to one vector
+    exact_match: bool = False  # add a feature: the token is in the other sentence too
+    soft_match: bool = False  # add a feature: its largest cosine with the other sentence
+    rarity: bool = False  # add a feature: the log of its frequency rank
+    symmetric: bool = False  # give the same result for either order of the sentences
+    overlap_weight: Weight = 0.0  # outside training, add so much word overlap to a match's logit
 
     def __post_init__(self) -> None:
         if self.symmetric and self.attention != "both":
@@ -102,142 +103,63 @@ class ModelConfig:
 
     @property
     def has_match_features(self) -> bool:
+        """Whether the network compares the two sentences' words directly."""
         return self.exact_match or self.soft_match or self.rarity or self.overlap_weight > 0
 
     @property
-    def markers(self) -> bool:
-        """Whether sentences get start and end tokens."""
+    def has_bos_eos(self) -> bool:
+        """Whether sentences get BOS and EOS tokens."""
         return self.embedding == "single" and self.trees == "none"
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig:
-    batch_size: Size = 32
-    learning_rate: Positive = 4e-4
-    warmup_steps: Count = 0
-    decay_epochs: Count = 0
-    decay_steps: Count = 0
-    clip_norm: Positive = 10.0
-    epochs: Size = 64
-    max_steps: Count = 0
-    patience: Size = 5
-    select_by: Criterion = "accuracy"
-    negatives: Count = 0
-    class_weights: Literal["equal", "balanced"] = "equal"
-    choose_threshold: bool = False
-    dtype: Literal["float32", "bfloat16"] = "float32"
-    init_from: str = ""
-    teacher_weight: Share = 0.5
-    temperature: Temperature = 2.0
-    checkpoint_every: Size = 2000
-    checkpoint_seconds: Count = 0
-    log_every: Size = 50
-    profile_steps: Count = 0
+    """The optimiser, the schedule and the checkpoints."""
+
+    batch_size: Size = 32  # pairs a step, over all devices
+    batch_shapes: Literal["tight", "few"] = "tight"  # "few" compiles less, and pads a little more
+    learning_rate: Positive = 4e-4  # Adam's; halved after an epoch with no better dev score
+    warmup_steps: Count = 0  # steps over which the learning rate rises linearly
+    decay_epochs: Count = 0  # if set, the rate instead falls to 0 over so many epochs
+    decay_steps: Count = 0  # on little data, lengthens that decay to at least so many steps
+    clip_norm: Positive = 10.0  # the largest global norm of a gradient
+    epochs: Size = 64  # the most epochs
+    max_steps: Count = 0  # stop and save at this step; 0 for no limit
+    patience: Size = 5  # stop after so many epochs in a row with no better dev score
+    select_by: Metric = "accuracy"  # the dev metric that chooses the checkpoint
+    negatives: Count = 0  # non-matches sampled for each match, anew each epoch
+    class_weights: Literal["equal", "balanced"] = "equal"  # "balanced" weighs rare labels up
+    choose_threshold: bool = False  # choose on dev the probability from which a pair matches
+    dtype: DType = "float32"  # of the operands of matmuls with weights
+    init_from: str = ""  # a model to fine-tune
+    teacher_weight: Share = 0.5  # distillation's share of the loss of a labelled pair
+    temperature: Temperature = 2.0  # softens both sides of the distillation loss
+    checkpoint_every: Size = 2000  # steps between checkpoints; each epoch also ends with one
+    checkpoint_seconds: Count = 0  # if set, space checkpoints by time instead
+    log_every: Size = 50  # steps between log records
+    profile_steps: Count = 0  # trace so many steps, after the first ten, for TensorBoard
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    seed: Seed = 0
+    """A checked, immutable config."""
+
+    seed: Seed = 0  # all randomness: weights, order, dropout, the held-out share
+    task: Literal["", "match", "rank", "similarity"] = ""  # adapt this task's recipe to the data
     data: DataConfig = field(default_factory=DataConfig)
     vectors: VectorsConfig = field(default_factory=VectorsConfig)
     model: ModelConfig = field(default_factory=ModelConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
-
-
-def default_config() -> "ConfigDict":
-    """The defaults: the published recipe, without data or vectors. Unknown keys are refused."""
-    from ml_collections import ConfigDict
-
-    # `freeze` checks the types, and takes a path or a list of files where a string is expected.
-    return ConfigDict(dataclasses.asdict(Config()), type_safe=False).lock()
-
-
-def load_config(name: str | Path) -> "ConfigDict":
-    """Run a config file, given by its path or by the name of a shipped one, such as `snli`."""
-    shipped = _shipped_configs()
-    path = Path(name) if Path(name).is_file() else shipped.get(str(name))
-    if path is None:
-        raise EsimError(f"no config {name}: give a file, or one of {', '.join(shipped)}")
-    try:
-        config = runpy.run_path(str(path))["get_config"]()
-    except Exception as error:
-        cause = "it defines no get_config()" if error.args == ("get_config",) else brief(error)
-        raise EsimError(f"{path} is not a working config: {cause}") from error
-    if not isinstance(config, type(default_config())):
-        raise EsimError(f"{path}: get_config() must return a ConfigDict")
-    return config
-
-
-def _shipped_configs() -> dict[str, Path]:
-    package = Path(__file__).parent
-    installed = package / "configs"
-    folder = installed if installed.is_dir() else package.parent / "configs"
-    return {path.stem: path for path in sorted(folder.glob("*.py"))}
-
-
-def flatten(config: Any) -> dict[str, Any]:
-    """Settings by their dotted keys."""
-    flat: dict[str, Any] = {}
-    values = dataclasses.asdict(config) if isinstance(config, Config) else config
-    for name, value in values.items():
-        if hasattr(value, "items"):
-            flat |= {f"{name}.{key}": inner for key, inner in flatten(value).items()}
-        else:
-            flat[name] = value
-    return flat
-
-
-def freeze(config: Any, overrides: Mapping[str, Any] | None = None) -> Config:
-    """Check every key and value of a config, or of the one that a name or path stands for.
-
-    Overrides have dotted keys, and may give numbers as text.
-    """
-    given = load_config(Path(config)) if isinstance(config, str | os.PathLike) else config
-    values = flatten(given) | flatten(overrides or {})
-    known = flatten(Config())
-    for key in values.keys() - known.keys():
-        close = difflib.get_close_matches(key, known, n=1)
-        hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"
-        raise UnknownSettingError(f"unknown config key {key}; {hint}")
-    return _section(Config, "", values)
-
-
-def _section(kind: Any, prefix: str, values: Mapping[str, Any]) -> Any:
-    settings = {}
-    for setting in dataclasses.fields(kind):
-        key = prefix + setting.name
-        if dataclasses.is_dataclass(setting.type):
-            settings[setting.name] = _section(setting.type, f"{key}.", values)
-        elif key in values:
-            settings[setting.name] = _checked(key, values[key], setting)
-    return kind(**settings)
-
-
-def _checked(key: str, value: Any, setting: Any) -> Any:
-    try:
-        if setting.type is bool:
-            return msgspec.convert(str(value), bool, strict=False)
-        # Python reads the numbers that come as text: msgspec takes only JSON's, and not ".5".
-        several = key in DATA_FILES and isinstance(value, list | tuple)
-        texts = map(os.fspath, value if several else [value])
-        plain = "\n".join(texts) if isinstance(setting.default, str) else value
-        return msgspec.convert(type(setting.default)(str(plain)), setting.type)
-    except (TypeError, ValueError):
-        unheard_of = typing.get_origin(setting.type) is Literal and isinstance(value, str)
-        kind = UnknownSettingError if unheard_of else EsimError
-        raise kind(f"{key} is {value!r}; {_advice(setting.type)}") from None
-
-
-def _advice(kind: Any) -> str:
-    if typing.get_origin(kind) is Literal:
-        return f"choose from {', '.join(filter(None, typing.get_args(kind)))}"
-    plain = {str: "text", bool: "true or false"}
-    return f"it must be {plain.get(kind) or kind.__metadata__[0].description}"
+    # No key: the keys that were given as flags or `settings`, which a recipe must leave alone.
+    overridden: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
 
 def check_choices(options: Any) -> None:
-    """Refuse a dataclass if a `Literal` field has some other value."""
+    """Raise ValueError if a dataclass's `Literal` field has a value that is not a choice."""
     for option in dataclasses.fields(options):
-        value, kind = getattr(options, option.name, None), option.type
-        if typing.get_origin(kind) is Literal and value not in typing.get_args(kind):
-            raise ValueError(f"{option.name} is {value!r}; {_advice(kind)}")
+        if typing.get_origin(option.type) is not Literal:
+            continue
+        value = getattr(options, option.name)
+        choices = typing.get_args(option.type)
+        if value not in choices:
+            raise ValueError(f"{option.name} is {value!r}; choose from {', '.join(choices)}")

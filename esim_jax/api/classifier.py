@@ -1,82 +1,143 @@
 """A scikit-learn estimator over two columns of text."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float
 
-from esim_jax.api import inputs
 from esim_jax.api.fitting import fit
-from esim_jax.config import freeze
+from esim_jax.config import Config
+from esim_jax.config_loading import ConfigLike, freeze
+from esim_jax.data.formats import memory
+from esim_jax.data.formats.rows import Table
 from esim_jax.data.labels import is_number, match_labels, normalize_label, positive_index
-from esim_jax.data.pairs import is_missing
+from esim_jax.data.load import Data, load_pairs
+from esim_jax.data.pairs import Pair, Roles
 from esim_jax.errors import EsimError
 
 _BASES: Any = ()
 with contextlib.suppress(ImportError):  # without it, `from esim_jax import *` must still work
     from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted
 
     _BASES = ClassifierMixin, BaseEstimator
 
 
 class ESIMClassifier(*_BASES):  # type: ignore[misc]
-    """`config`, `settings` and `verbose` are those of `fit`. Once fitted, `model_` is the `Model`.
+    """A scikit-learn classifier of sentence pairs.
 
     A search can vary one setting by its key: `{"settings__model.dropout": [0.1, 0.3]}`.
+
+    Args:
+        config: A shipped config's name, a config file, or a `ConfigDict`.
+        settings: Changes to it, by dotted key.
+        verbose: Whether to show progress and the log on standard error.
+
+    Attributes:
+        classes_: The labels of `y`, in the order of `predict_proba`'s columns.
+        model_: The fitted `Model`.
+        n_features_in_: The number of columns that `fit` saw.
+        feature_names_in_: Their names, if they had any.
+
+    Example:
+        >>> X = [(f"Room {n} is free.", "It is free.") for n in range(20)]
+        >>> classifier = esim_jax.ESIMClassifier("demo", {"train.max_steps": 1})
+        >>> classifier.fit(X, [n % 2 for n in range(20)]).predict_proba(X).shape
+        (20, 2)
     """
 
     def __init__(
         self,
-        config: Any = "custom",
+        config: ConfigLike = "custom",
         settings: Mapping[str, Any] | None = None,
         verbose: bool = False,
     ) -> None:
         if not _BASES:
             raise EsimError("ESIMClassifier needs scikit-learn: pip install scikit-learn")
-        self.config, self.settings, self.verbose = config, settings, verbose
+        self.config = config
+        self.settings = settings
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.input_tags.allow_nan = True
+        return tags
 
     def set_params(self, **params: Any) -> Self:
+        """Set parameters. `settings__KEY` sets one key of `settings`."""
         single = {key: params.pop(key) for key in list(params) if key.startswith("settings__")}
         super().set_params(**params)
         for key, value in single.items():
             self.settings = {**(self.settings or {}), key.removeprefix("settings__"): value}
         return self
 
-    def fit(self, X: Any, y: Any) -> Self:
-        pairs, values = list(inputs.unlabelled_pairs(X)), np.asarray(y).ravel()
+    def fit(self, X: Data, y: Any) -> Self:
+        """Train on the pairs whose label in `y` is not missing. A failure changes nothing."""
+        config = freeze(self.config, self.settings)
+        if config.task == "similarity":
+            raise ValueError("the config similarity learns grades, not classes; use esim_jax.fit")
+        pairs = list(load_pairs(X, config.data, labels="none"))
+        values = np.asarray(y, dtype=object).ravel().tolist()  # as text, NaN would be a class
         if len(pairs) != len(values):
             raise ValueError(f"X has {len(pairs)} pairs, and y has {len(values)} labels")
-        known = np.array([not is_missing(value) for value in values], bool)
-        self.classes_, codes = np.unique(values[known], return_inverse=True)
-        names, config = self._label_names(), freeze(self.config, self.settings)
-        if len(names) == 2:
-            # By scikit-learn's convention the second class is the positive one.
-            written = [normalize_label(value) for value in self.classes_]
-            positive = positive_index(written, chosen := config.data.positive_label)
-            if positive is not None or not chosen:
-                config = freeze(
-                    config, {"data.positive_label": names[1 if positive is None else positive]}
-                )
-        labelled = (pair for pair, has_label in zip(pairs, known, strict=True) if has_label)
-        rows = [(*pair[:2], names[code]) for pair, code in zip(labelled, codes, strict=True)]
-        self.model_ = fit(rows, config, verbose=self.verbose)
-        self._columns = match_labels("y", names, self.model_.labels)
+        rows = [row for row, value in enumerate(values) if not memory.is_missing(value)]
+        labels = np.array([values[row] for row in rows])
+        check_classification_targets(labels)
+        classes, codes = np.unique(labels, return_inverse=True)
+        names = _label_names(classes)
+        if len(names) > 2 and config.data.implied_labels:
+            raise ValueError("the config rank takes two classes; for grades, use esim_jax.fit")
+        table = _training_table([pairs[row] for row in rows], [names[code] for code in codes])
+        config = _with_positive_label(freeze(config, {"data.columns": ""}), classes, names)
+        model = fit(table, config, verbose=self.verbose)
+        self._columns = match_labels("y", names, model.labels)
+        self.model_ = model
+        self.classes_ = classes
+        self.n_features_in_ = len(pairs[0].fields)
+        self.__dict__.pop("feature_names_in_", None)
+        if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
+            self.feature_names_in_ = np.array(list(X.columns), dtype=object)
         return self
 
-    def predict_proba(self, X: Any) -> Float[np.ndarray, "pairs classes"]:
-        from sklearn.utils.validation import check_is_fitted
-
+    def predict_proba(self, X: Data) -> Float[np.ndarray, "pairs classes"]:
+        """Return each class's probability. Named columns are matched by name, in any order."""
         check_is_fitted(self, "model_")
         return self.model_.predict_proba(X)[:, self._columns]
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Data) -> np.ndarray:
+        """Return each pair's likeliest class."""
         best = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
-    def _label_names(self) -> list[str]:
-        """The classes' own names where a file's reader would keep them apart, or else numbers."""
-        names = [normalize_label(value) for value in self.classes_]
-        plain = len(set(names) - {"", "-"}) == len(names) and not any(map(is_number, names))
-        return names if plain else [str(index) for index in range(len(names))]
+
+def _label_names(classes: np.ndarray) -> list[str]:
+    """Return the classes' own names, if a reader would keep them apart, or else their numbers."""
+    names = [normalize_label(value) for value in classes]
+    are_usable = len(set(names) - {"", "-"}) == len(names) and not any(map(is_number, names))
+    return names if are_usable else [str(index) for index in range(len(names))]
+
+
+def _with_positive_label(config: Config, classes: np.ndarray, names: list[str]) -> Config:
+    """Name the class that means a match: by scikit-learn's convention, the second of two."""
+    chosen = config.data.positive_label
+    positive = positive_index([normalize_label(value) for value in classes], chosen)
+    if len(names) != 2 or (chosen and positive is None):
+        return config
+    return freeze(config, {"data.positive_label": names[1 if positive is None else positive]})
+
+
+def _training_table(pairs: Sequence[Pair], labels: Sequence[str]) -> Table:
+    """Join pairs and labels. The texts keep their columns' names, which the model then stores."""
+    given = pairs[0].roles if pairs else Roles("premise", "hypothesis")
+    label = "label" if "label" not in given.by_column() else "y"
+    roles = Roles(
+        given.premise, given.hypothesis, label, given.premise_parse, given.hypothesis_parse
+    )
+    columns = roles.premise, roles.hypothesis, label, roles.premise_parse, roles.hypothesis_parse
+    rows = [(*pair.texts, y, *pair.parses) for pair, y in zip(pairs, labels, strict=True)]
+    records = [{c: x for c, x in zip(columns, row, strict=True) if c} for row in rows]
+    return memory.table_of(records, "X", roles)

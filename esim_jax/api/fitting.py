@@ -1,59 +1,98 @@
-"""Training from Python objects."""
+"""Train from Python objects."""
 
 import contextlib
 import hashlib
 import json
 import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from esim_jax.api import inputs
 from esim_jax.api.model import Model, load
-from esim_jax.config import freeze
-from esim_jax.paths import PathLike, locate, write_bytes
-from esim_jax.progress import showing_logs
+from esim_jax.config import Config
+from esim_jax.config_loading import ConfigLike, freeze
+from esim_jax.data.formats import memory
+from esim_jax.data.formats.rows import Table
+from esim_jax.data.labels import label_reader, normalize_label
+from esim_jax.data.load import Data
+from esim_jax.data.pairs import Roles
+from esim_jax.data.splits import label_kind
+from esim_jax.io import PathLike, locate, write_bytes
+from esim_jax.logs import showing_logs
 from esim_jax.training.run import run
+from esim_jax.training.stopping import Interrupted
 
 
 def fit(
-    data: Any,
-    config: Any = "custom",
+    data: Data,
+    config: ConfigLike = "custom",
     settings: Mapping[str, Any] | None = None,
     *,
-    dev: Any = None,
+    dev: Data = None,
     workdir: PathLike | None = None,
     verbose: bool = True,
 ) -> Model:
-    """Train on a table, a list of tuples or dicts, or files, and return the best checkpoint.
+    """Train a model, and return its best checkpoint. This changes no setting of the process.
 
     Args:
-        data: Labelled pairs, read as `data.train` is.
+        data: Labelled pairs: files, a list of tuples or dicts, or a table.
         config: A shipped config's name, a config file, or a `ConfigDict`.
-        settings: Changes to it, such as `{"train.epochs": 3}`.
+        settings: Changes to it, such as `{"train.batch_size": 16}`.
         dev: The pairs that choose the checkpoint. By default a share of `data` is held out.
         workdir: Where to keep the run, which the same call resumes. By default nothing is kept.
         verbose: Whether to show progress and the log on standard error.
+
+    Returns:
+        The model.
+
+    Example:
+        >>> pairs = [(f"Room {n} is free.", "It is free.", ["yes", "no"][n % 2]) for n in range(20)]
+        >>> model = esim_jax.fit(pairs, "demo", {"train.max_steps": 1}, verbose=False)
+        >>> model.labels
+        ('no', 'yes')
     """
     frozen = freeze(config, settings)
+    given = {"train": data} if dev is None else {"train": data, "dev": dev}
     with contextlib.ExitStack() as stack:
         folder = locate(workdir or stack.enter_context(tempfile.TemporaryDirectory()))
         if verbose:
             stack.enter_context(showing_logs())
-        given = {"train": data} if dev is None else {"train": data, "dev": dev}
-        files = {
-            f"data.{split}": inputs.file_names(pairs)
-            or _saved(pairs, folder, split, frozen.data.implied_labels)
-            for split, pairs in given.items()
-        }
-        run(freeze(frozen, files), folder)
+        tables = {}
+        for split, pairs in given.items():
+            files = memory.file_names(pairs)
+            if not files:
+                name = memory.NAME if split == "train" else "the dev data"
+                table = memory.as_table(pairs, label_kind(frozen), name)
+                # The copy lets `esim eval` find a kept run's splits. It is named by its content,
+                # so that other pairs never replace those of a run.
+                copy = _as_json_lines(table, frozen)
+                path = folder / "pairs" / f"{split}-{hashlib.sha256(copy).hexdigest()[:12]}.jsonl"
+                if workdir:
+                    write_bytes(path, copy)
+                tables[str(path)] = table
+                files = (str(path),)
+            frozen = freeze(frozen, {f"data.{split}": files})
+        try:
+            run(frozen, folder, tables)
+        except Interrupted:
+            if workdir:
+                raise
+            raise KeyboardInterrupt(
+                "stopped, and nothing was kept; give fit a workdir= to keep a run and resume it"
+            ) from None
         return load(folder)
 
 
-def _saved(data: Any, folder: Path, split: str, implied: bool) -> Path:
-    """Named by its content, so that other pairs never replace those of a run."""
-    rows = inputs.records(data, implied)
-    content = "".join(json.dumps(row, default=str) + "\n" for row in rows).encode()
-    path = folder / "pairs" / f"{split}-{hashlib.sha256(content).hexdigest()[:12]}.jsonl"
-    write_bytes(path, content)
-    return path
+def _as_json_lines(table: Table, config: Config) -> bytes:
+    """Serialise a table so that it reads back as the same pairs: with its class names in place."""
+    plain = label_reader(config.data)
+    class_names = table.class_names if config.data.class_names == "auto" else {}
+    readers = {column: label_reader(config.data, names) for column, names in class_names.items()}
+    lines = []
+    for _, record in table.records(Roles()):
+        row = dict(record)
+        for column in readers.keys() & row.keys():
+            written = normalize_label(row[column])
+            if readers[column](written) != plain(written):
+                row[column] = dict(enumerate(class_names[column])).get(row[column])
+        lines.append(json.dumps(row, default=str) + "\n")
+    return "".join(lines).encode()

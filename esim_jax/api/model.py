@@ -1,55 +1,238 @@
-"""A trained model, as Python callers use it."""
+"""A trained model, as Python callers and the commands use it."""
 
+import dataclasses
+import itertools
+import logging
 import os
 import tempfile
-from collections.abc import Sequence
+import typing
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
-from esim_jax.api import inputs
-from esim_jax.config import Config, freeze
+from esim_jax.config import Config, DType, ReadOptions
+from esim_jax.config_loading import freeze
+from esim_jax.data.candidates import candidates_in_memory
+from esim_jax.data.corpus import tokenize_side
+from esim_jax.data.formats import memory
+from esim_jax.data.formats.files import display_name
+from esim_jax.data.labels import parse_label_map, require_positive
+from esim_jax.data.load import Data, load_pairs
+from esim_jax.data.pairs import Pair, in_blocks
+from esim_jax.data.text.trees import phrases
 from esim_jax.errors import EsimError
-from esim_jax.inference.evaluation import evaluate
-from esim_jax.inference.export.folder import export
-from esim_jax.inference.predictor import Prediction, Predictor, average
-from esim_jax.inference.scoring import Scorer
-from esim_jax.paths import PathLike, write_bytes
-from esim_jax.storage.saved import read_model
-from esim_jax.storage.spec import SHIPPED
+from esim_jax.inference.evaluation import Evaluation, evaluate, to_predictions
+from esim_jax.inference.export.model_folder import export
+from esim_jax.inference.labelled_data import labelled_pairs
+from esim_jax.inference.metrics import average, log_odds
+from esim_jax.inference.results import Explanation, Prediction, Ranked
+from esim_jax.inference.scorer import Scorer, score_blocks
+from esim_jax.io import PathLike, write_bytes
+from esim_jax.model.esim import ESIM
+from esim_jax.model.network import Params
+from esim_jax.storage.folder import SHIPPED
+from esim_jax.storage.weights import read_model
+
+log = logging.getLogger(__name__)
 
 
-class Model(Predictor):
-    """What `load` and `fit` return. It is safe to call from several threads, and can be pickled.
+class Model:
+    """A trained model, or the average of several. `load` and `fit` return one.
 
-    Its methods take pairs as a path, a list of tuples or dicts, or a table.
+    It is safe to call from several threads, and can be pickled.
+
+    Its methods take data as a path or pattern, a list of tuples or dicts, or a table: pandas,
+    Polars, Arrow, NumPy or a Hugging Face `Dataset`. Columns and labels are read as in training,
+    where that fits. Their `**options` are the read options, such as `columns="a,b,c"`.
+
+    Example:
+        >>> model = esim_jax.load()
+        >>> model.labels
+        ('entailment', 'neutral', 'contradiction')
     """
 
-    def predict(self, pairs: Any) -> list[Prediction]:
-        """One prediction for each `(premise, hypothesis)`, in order.
+    def __init__(self, scorers: Sequence[Scorer]) -> None:
+        self._scorers = list(scorers)
+        self._spec = scorers[0].spec
 
-        A model that was trained on parses takes the two binary parses as a third and fourth item.
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The labels, in the order of `predict_proba`'s columns."""
+        return self._spec.labels
+
+    @property
+    def module(self) -> ESIM:
+        """The Flax module.
+
+        Example:
+            >>> model, encoder = esim_jax.load(), esim_jax.load_encoder()
+            >>> inputs = encoder.encode([("A dog runs.", "An animal moves.")])
+            >>> logits = model.module.apply({"params": model.params}, **inputs).logits
+            >>> model.labels[logits[0].argmax()]
+            'entailment'
         """
-        blocks = self._blocks(inputs.unlabelled_pairs(pairs))
-        return [prediction for block in blocks for prediction in self._predictions(block)]
+        return self._only_scorer("Model.module").network
 
-    def predict_proba(self, pairs: Any) -> Float[np.ndarray, "pairs labels"]:
-        """The probabilities, with a column for each of `labels`."""
-        blocks = [average(block.members) for block in self._blocks(inputs.unlabelled_pairs(pairs))]
-        return np.exp(np.concatenate([np.empty((0, len(self.labels))), *blocks]))
+    @property
+    def params(self) -> Params:
+        """A copy of the module's float32 weights, as nested dicts of NumPy arrays."""
+        return self._only_scorer("Model.params").host_params()
+
+    def predict(self, pairs: Data, **options: str) -> list[Prediction]:
+        """Predict each pair's label.
+
+        Args:
+            pairs: The data. A tuple is a premise and a hypothesis; for a model that was trained
+                on parses, the two binary parses follow.
+            **options: Read options.
+
+        Returns:
+            A `Prediction` for each row, in order.
+
+        Example:
+            >>> esim_jax.load().predict([("A dog runs.", "An animal moves.")])[0].prediction
+            'entailment'
+        """
+        blocks = in_blocks(self._read(pairs, options))
+        return [result for block in predict_blocks(self, blocks) for _, result in block]
+
+    def predict_proba(self, pairs: Data, **options: str) -> Float[np.ndarray, "pairs labels"]:
+        """Predict each label's probability.
+
+        Args:
+            pairs: The data.
+            **options: Read options.
+
+        Returns:
+            An array with a row for each pair, and a column for each of `labels`.
+
+        Example:
+            >>> esim_jax.load().predict_proba([("A dog runs.", "An animal moves.")]).shape
+            (1, 3)
+        """
+        return np.exp(self._log_probabilities(self._read(pairs, options)))
+
+    def score(self, data: Data, **options: str) -> Float[np.ndarray, "pairs"]:
+        """Predict one number for each pair, with a model of grades or of matches.
+
+        Args:
+            data: The pairs.
+            **options: Read options.
+
+        Returns:
+            The grade on the training data's scale, or the probability of a match.
+
+        Example:
+            >>> matcher.score([("A calm chef is reading.", "The calm chef is reading.")]).shape
+            (1,)
+        """
+        positive = self._positive("a score")
+        return self._scores(self._log_probabilities(self._read(data, options)), positive)
+
+    def rank(
+        self, query: str, candidates: Data, top_k: int | None = None, **options: str
+    ) -> list[Ranked]:
+        """Put candidates in order for a query.
+
+        Args:
+            query: The first text of each pair.
+            candidates: A list of texts, or a table with a column of them.
+            top_k: How many to return; by default all.
+            **options: `columns` names that column, if it is not plain.
+
+        Returns:
+            Tuples of `index`, `text` and `score`, the best first. The score is as in `score`.
+
+        Example:
+            >>> ranked = matcher.rank("A calm chef is reading.", ["A boy.", "The chef is reading."])
+            >>> sorted(candidate.index for candidate in ranked)
+            [0, 1]
+        """
+        positive = self._positive("ranking")
+        if not isinstance(query, str):
+            raise EsimError("rank takes a query and a list of candidates, all of them strings")
+        if top_k is not None and top_k < 1:
+            raise EsimError(f"top_k (--top) is {top_k}; it must be at least 1")
+        texts = candidates_in_memory(candidates, read_options(options), self._spec.reading)
+        log_probabilities = self._log_probabilities(self._read([(query, t) for t in texts], {}))
+        scores = self._scores(log_probabilities, positive).tolist()
+        order = np.argsort(-log_odds(log_probabilities, positive), kind="stable").tolist()
+        return [Ranked(index, texts[index], scores[index]) for index in order[:top_k]]
 
     def evaluate(
-        self, data: Any, *, by: str | Sequence[str] = (), **options: str
+        self,
+        data: Data,
+        *,
+        by: str | Sequence[str] = (),
+        map_predictions: str | Mapping[str, str] = "",
+        **options: str,
     ) -> dict[str, Any]:
-        """The object that `esim eval --json` prints. `options` are such as `columns="a,b,c"`."""
-        by = [by] if isinstance(by, str) else by
-        reading = freeze(Config(), {f"data.{key}": value for key, value in options.items()}).data
-        pairs = inputs.pairs_to_score(data, reading, self._members[0].spec.config.data, self.labels)
-        found = evaluate(self, inputs.file_names(data) or inputs.NAME, pairs, renamed={}, by=by)
-        return found.report(by, [f"model {i + 1}" for i in range(len(self._members))])
+        """Score the model on labelled pairs.
+
+        Args:
+            data: The pairs. A tuple is a premise, a hypothesis and a label.
+            by: Columns, for each value of which the metrics are given too.
+            map_predictions: `old=new,old=new`, or a dict, to rename or merge the model's labels.
+            **options: Read options.
+
+        Returns:
+            The object that `esim eval --json` prints.
+
+        Example:
+            >>> pairs = [("A dog runs.", "An animal moves.", "entailment")]
+            >>> esim_jax.load().evaluate(pairs)["accuracy"]
+            1.0
+        """
+        columns = [by] if isinstance(by, str) else by
+        if not isinstance(map_predictions, str):
+            map_predictions = ",".join(f"{old}={new}" for old, new in map_predictions.items())
+        spec = self._spec
+        pairs = labelled_pairs(data, read_options(options), spec.config, spec.reading)
+        name = display_name(*memory.file_names(data)) or memory.NAME
+        evaluation = evaluate_pairs(self, name, pairs, map_predictions, columns)
+        return evaluation.report(columns, [f"model {i + 1}" for i in range(len(self._scorers))])
+
+    def explain(
+        self, premise: str, hypothesis: str, *, parses: tuple[str, str] = ("", "")
+    ) -> Explanation:
+        """Show how the model aligns two sentences.
+
+        Args:
+            premise: The first sentence.
+            hypothesis: The second.
+            parses: Their binary parses, for a model that was trained on parses.
+
+        Returns:
+            The prediction, the tokens and the attention weights.
+
+        Example:
+            >>> esim_jax.load().explain("A dog runs.", "It moves.").hypothesis
+            ['<s>', 'it', 'moves', '.', '</s>']
+        """
+        scorer = self._only_scorer("explain")
+        config = self._spec.config
+        (pair,) = self._read([(premise, hypothesis, *parses)], {})
+        ((_, prediction),) = next(predict_blocks(self, [[pair]]))
+        batcher = self._spec.batcher([pair])
+        output = scorer.first_output(batcher)
+        sides = []
+        for side in 0, 1:
+            tokens, tree = tokenize_side(pair, side, config, self._spec.vocabulary.subwords)
+            tokens = tokens[: config.data.max_tokens]
+            units = phrases(tokens, tree) if tree else tokens
+            sides.append(["<s>", *units, "</s>"] if config.model.has_bos_eos else units)
+        a, b = map(len, sides)
+        return Explanation(
+            prediction,
+            premise=sides[0],
+            hypothesis=sides[1],
+            premise_attention=output.premise_attention[0, :a, :b],
+            hypothesis_attention=output.hypothesis_attention[0, :b, :a],
+            unknown=frozenset(itertools.compress(batcher.corpus.words, batcher.unknown)),
+        )
 
     def export(
         self,
@@ -59,44 +242,141 @@ class Model(Predictor):
         max_vectors: int | None = None,
         int8: bool = False,
     ) -> None:
-        """Write a new folder, as `esim export` does: `folder`, `onnx` or `cross-encoder`."""
-        if len(self._members) > 1:
-            raise EsimError("an export holds one network; export each model by itself")
-        (member,) = self._members
-        export(member.spec, jax.device_get(member.params), path, format, max_vectors, int8)
+        """Write the model as a self-contained folder, as `esim export` does.
+
+        Args:
+            path: A new or empty folder.
+            format: `folder`; `onnx`, which adds a graph; or `cross-encoder`, which adds what
+                reranker runtimes load.
+            max_vectors: Keep only so many frozen vectors, and those of the training words.
+            int8: Store the weights in 8 bits, and add a graph that computes so.
+
+        Example:
+            >>> matcher.export("my-matcher")
+            >>> esim_jax.load("my-matcher").labels == matcher.labels
+            True
+        """
+        scorer = self._only_scorer("export")
+        export(scorer.spec, scorer.host_params(), path, format, max_vectors, int8)
+
+    def warm_up(self, max_tokens: int | None = None) -> None:
+        """Compile every shape now, so that no later call has to.
+
+        Args:
+            max_tokens: Compile only for sentences up to this length.
+
+        Example:
+            >>> matcher.warm_up(max_tokens=20)
+        """
+        for scorer in self._scorers:
+            scorer.warm_up(max_tokens or scorer.spec.config.data.max_tokens)
 
     def __reduce__(self) -> tuple[Any, ...]:
         folders = []
-        for member in self._members:
+        for scorer in self._scorers:
             with tempfile.TemporaryDirectory() as folder:
-                Model([member]).export(folder)
+                Model([scorer]).export(folder)
                 folders.append({file.name: file.read_bytes() for file in Path(folder).iterdir()})
-        return _from_files, (folders,)
+        return _from_files, (folders, self._scorers[0].dtype)
+
+    def _read(self, data: Data, options: Mapping[str, str]) -> Iterator[Pair]:
+        return load_pairs(data, read_options(options), labels="none", trained=self._spec.reading)
+
+    def _log_probabilities(self, pairs: Iterable[Pair]) -> np.ndarray:
+        blocks = [average(block.members) for block in score_blocks(self._scorers, in_blocks(pairs))]
+        return np.concatenate([np.empty((0, len(self.labels))), *blocks])
+
+    def _scores(self, log_probabilities: np.ndarray, positive: int) -> np.ndarray:
+        probabilities = np.exp(log_probabilities[:, positive])
+        grade_range = self._spec.grade_range
+        return grade_range.to_grade(probabilities) if grade_range else probabilities
+
+    def _positive(self, purpose: str) -> int:
+        if self._spec.grade_range:
+            return 1
+        return require_positive(self.labels, self._spec.config.data.positive_label, purpose)
+
+    def _only_scorer(self, subject: str) -> Scorer:
+        if len(self._scorers) > 1:
+            raise EsimError(
+                f"{subject} needs one network, and this model has several; load each by itself"
+            )
+        return self._scorers[0]
 
 
-def load(path: PathLike | Sequence[PathLike] = SHIPPED, /, *more: PathLike) -> Model:
-    """Load a workdir's best checkpoint, an exported folder, or `hf://OWNER/NAME`.
+def load(
+    path: PathLike | Sequence[PathLike] = SHIPPED, /, *more: PathLike, dtype: DType = "float32"
+) -> Model:
+    """Load a trained model. JAX does not start until the first prediction.
 
-    The default is `builtin:nli`, the English NLI model that ships with the package.
-    With several paths, as a list or as further arguments, their probabilities are averaged.
+    Args:
+        path: A workdir, for its best checkpoint; an exported folder; `hf://OWNER/NAME`; or
+            `builtin:nli`, the English model that ships with the package.
+        *more: Further models, whose probabilities are averaged. `path` may also be a list.
+        dtype: `bfloat16` scores faster on hardware that has the type.
+
+    Returns:
+        The model.
+
+    Example:
+        >>> model = esim_jax.load("builtin:nli")
+        >>> model.predict([("Two dogs play outside.", "The dogs are asleep.")])[0].prediction
+        'contradiction'
     """
-    paths = [*([path] if isinstance(path, str | os.PathLike) else path), *more]
+    paths = [path, *more] if isinstance(path, str | os.PathLike) else [*path, *more]
     if not paths:
         raise EsimError("give at least one model to load")
-    members = [Scorer(*read_model(one)) for one in paths]
-    first = members[0].spec.labels
-    for one, member in zip(paths, members, strict=True):
-        if set(labels := member.spec.labels) != set(first):
+    if dtype not in typing.get_args(DType):
+        raise EsimError(f"dtype is {dtype!r}; choose from {', '.join(typing.get_args(DType))}")
+    scorers = [Scorer(*read_model(one), dtype=dtype) for one in paths]
+    first = scorers[0].spec
+    for other_path, scorer in zip(paths, scorers, strict=True):
+        if set(scorer.spec.labels) != set(first.labels):
             raise EsimError(
-                f"models must agree on labels to be averaged: {paths[0]} has {', '.join(first)}, "
-                f"and {one} has {', '.join(labels)}"
+                f"models must agree on labels to be averaged: {paths[0]} has "
+                f"{', '.join(first.labels)}, and {other_path} has {', '.join(scorer.spec.labels)}"
             )
-    return Model(members)
+        if scorer.spec.grade_range != first.grade_range:
+            raise EsimError(
+                f"models must agree on the range of grades to be averaged: {paths[0]} has "
+                f"{first.grade_range}, and {other_path} has {scorer.spec.grade_range}"
+            )
+    return Model(scorers)
 
 
-def _from_files(folders: list[dict[str, bytes]]) -> Model:
+def predict_blocks(
+    model: Model, blocks: Iterable[list[Pair]]
+) -> Iterator[list[tuple[Pair, Prediction]]]:
+    """Yield each block's pairs with their predictions, as soon as it is scored."""
+    spec = model._spec
+    for block in score_blocks(model._scorers, blocks):
+        scores = average(block.members)
+        results = to_predictions(spec.labels, scores, block.truncated, spec.grade_range)
+        yield list(zip(block.pairs, results, strict=True))
+
+
+def evaluate_pairs(
+    model: Model, name: str, pairs: Iterable[Pair], map_predictions: str, by: Sequence[str]
+) -> Evaluation:
+    """Evaluate a model on pairs that have been read already."""
+    return evaluate(model._scorers, name, pairs, renamed=parse_label_map(map_predictions), by=by)
+
+
+def read_options(options: Mapping[str, str]) -> ReadOptions:
+    """Check a method's `**options`. The `data.` keys that only training uses get a warning."""
+    if not options:
+        return ReadOptions()
+    data = freeze(Config(), {f"data.{key}": value for key, value in options.items()}).data
+    unused = sorted(options.keys() - {field.name for field in dataclasses.fields(ReadOptions)})
+    if unused:
+        log.warning("%s: these are settings of training, and do nothing here", ", ".join(unused))
+    return data
+
+
+def _from_files(folders: list[dict[str, bytes]], dtype: DType = "float32") -> Model:
+    """Unpickle a model. Pickles hold this function's name, so it must keep it."""
     with tempfile.TemporaryDirectory() as scratch:
         for index, files in enumerate(folders):
             for name, content in files.items():
                 write_bytes(Path(scratch, str(index), name), content)
-        return load([Path(scratch, str(index)) for index in range(len(folders))])
+        return load([Path(scratch, str(index)) for index in range(len(folders))], dtype=dtype)

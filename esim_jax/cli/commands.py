@@ -1,25 +1,28 @@
 """Parse the flags, run one command, and turn its failures into exit codes."""
 
 import argparse
+import contextlib
 import io
 import logging
 import os
 import signal
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
-from esim_jax.cli import evaluate, explain, export, predict, rank, train
+from esim_jax.cli import evaluate, train, use
 from esim_jax.errors import EsimError, brief
-from esim_jax.progress import showing_logs
+from esim_jax.logs import showing_logs
 
+# Each command's function that adds its flags, and the one that runs it.
 _COMMANDS = {
-    "train": train,
-    "eval": evaluate,
-    "predict": predict,
-    "rank": rank,
-    "explain": explain,
-    "export": export,
+    "train": (train.add_flags, train.run),
+    "eval": (evaluate.add_flags, evaluate.run),
+    "predict": (use.add_predict_flags, use.predict),
+    "rank": (use.add_rank_flags, use.rank),
+    "explain": (use.add_explain_flags, use.explain),
+    "export": (use.add_export_flags, use.export),
 }
 
 
@@ -28,39 +31,60 @@ class _Parser(argparse.ArgumentParser):
         raise EsimError(f"{message}; see {self.prog} --help")
 
 
-def _ignore_late_callbacks(failure: Any) -> None:
-    """When a checkpoint fails to read or write, each of its other arrays then prints this."""
-    if str(failure.exc_value) != "Event loop is closed":
-        sys.__unraisablehook__(failure)
-
-
-@showing_logs()
 def run_command(arguments: Sequence[str] | None = None) -> int:
-    parser = _Parser(prog="esim", description="ESIM for sentence pairs.", allow_abbrev=False)
+    """Run the command that some arguments name, and return its exit status."""
+    about = "Train and use ESIM, a model that compares two sentences."
+    parser = _Parser(prog="esim", description=about, allow_abbrev=False)
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, command in _COMMANDS.items():
-        about = command.__doc__
-        command.add_flags(
-            commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+    for name, (add_flags, run) in _COMMANDS.items():
+        command = commands.add_parser(
+            name, help=run.__doc__, description=run.__doc__, allow_abbrev=False
         )
+        command.set_defaults(run=run)
+        add_flags(command)
+    try:
+        with showing_logs(), _tidy_output():
+            flags, rest = parser.parse_known_args(arguments)
+            flags.overrides = rest
+            if rest and flags.command != "train":
+                parser.error(f"unrecognized arguments: {' '.join(rest)}")
+            flags.run(flags)
+            sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except EsimError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        print(f"error: {where}{brief(error)}", file=sys.stderr)
+        return 2
+    return 0
+
+
+@contextlib.contextmanager
+def _tidy_output() -> Iterator[None]:
+    """Keep libraries from repeating on standard error what the command says itself."""
     for name in "absl", "asyncio":  # these log the tracebacks of writes that Orbax raises for
         logging.getLogger(name).setLevel(logging.CRITICAL)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label that the locale cannot show
     sys.unraisablehook = _ignore_late_callbacks
+    logger = logging.getLogger("esim_jax")
+    propagates = logger.propagate
+    logger.propagate = False  # absl may give the root logger a handler
     try:
-        flags, rest = parser.parse_known_args(arguments)
-        flags.overrides = rest
-        if flags.overrides and flags.command != "train":
-            parser.error(f"unrecognized arguments: {' '.join(flags.overrides)}")
-        _COMMANDS[flags.command].run(flags)
-        sys.stdout.flush()
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
-    except (EsimError, OSError) as error:
-        where = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
-        cause = error if isinstance(error, EsimError) else brief(error)
-        print(f"error: {where}{cause}", file=sys.stderr)
-        return 2
-    return 0
+        with warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", "Error (reading|writing) persistent compilation cache"
+            )
+            yield
+    finally:
+        logger.propagate = propagates
+
+
+def _ignore_late_callbacks(failure: Any) -> None:
+    """Hide the error that each other array of a checkpoint raises once one has failed."""
+    if str(failure.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(failure)

@@ -1,22 +1,20 @@
-"""Score a model on a split of its data, or on a file."""
+"""`esim eval`."""
 
 import argparse
-import dataclasses
 import json
 import logging
+from pathlib import Path
 
-from esim_jax.api.inputs import pairs_to_score
 from esim_jax.cli import flags as shared
 from esim_jax.cli.output import check_output, write_predictions
 from esim_jax.cli.report import format_report
-from esim_jax.config import FileConfig
+from esim_jax.data.formats.files import display_name, expand, is_among
+from esim_jax.data.formats.memory import FileNames
 from esim_jax.data.labels import parse_label_map
 from esim_jax.data.pairs import Pair
-from esim_jax.data.reading.files import display_name
 from esim_jax.errors import EsimError
-from esim_jax.paths import locate
-from esim_jax.storage.spec import SHIPPED, model_folder, read_config, read_manifest
-from esim_jax.training.own_splits import own_split
+from esim_jax.inference.labelled_data import labelled_pairs, saved_split
+from esim_jax.storage.folder import SHIPPED, read_config, read_reading
 
 log = logging.getLogger(__name__)
 
@@ -24,55 +22,64 @@ log = logging.getLogger(__name__)
 def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_model(parser, several=True)
     data = parser.add_mutually_exclusive_group()
-    data.add_argument("--split", help="of the first model's data; default: its dev split")
+    data.add_argument("--split", help="a split of the first model's data (default: dev)")
     shared.add_data(data, "files of labelled pairs, or patterns; - for standard input")
     add = parser.add_argument
     add("--json", action="store_true", help="print one JSON object instead of tables")
     add("--by", action="append", default=[], metavar="COLUMN", help="also score each value of it")
     add("--confusion", metavar="FILE", help="draw the confusion matrix to PNG or SVG")
-    add("--mistakes", metavar="FILE", help="write the wrong predictions, most confident first")
+    add("--scatter", metavar="FILE", help="draw predicted against gold grades to PNG or SVG")
+    add("--mistakes", metavar="FILE", help="write the wrong predictions, the worst first")
     add("--map-predictions", default="", metavar="OLD=NEW,...", help="rename or merge model labels")
-    shared.add_file_options(parser)
+    shared.add_read_options(parser)
 
 
 def run(flags: argparse.Namespace) -> None:
-    if flags.confusion:
-        from esim_jax.inference import plots
+    """Score a model on a split of its data, or on a file."""
+    if flags.confusion or flags.scatter:
+        from esim_jax.inference import plots  # Matplotlib is slow to import
 
-        plots.picture_format(flags.confusion)
-    renamed = parse_label_map(flags.map_predictions)
-    names = shared.models(flags)
+        for path in filter(None, (flags.confusion, flags.scatter)):
+            plots.picture_format(path)
+    parse_label_map(flags.map_predictions)  # a slip fails before the data is read
+    names = shared.model_names(flags)
     if names[0] == SHIPPED and not flags.data:
         raise EsimError(f"{SHIPPED} ships without data; give --data FILE, or --model DIR")
-    folders = [str(model_folder(path)) for path in names]
-    name, pairs = _data(flags, folders)
-    model = shared.load_models(folders)
-    from esim_jax.inference.evaluation import evaluate
+    folders = shared.model_folders(flags)
+    name, pairs = _read(flags, folders)
+    model = shared.load_models(folders, flags.dtype)
+    from esim_jax.api.model import evaluate_pairs
 
-    evaluation = evaluate(model, name, pairs, renamed=renamed, by=flags.by)
+    evaluation = evaluate_pairs(model, name, pairs, flags.map_predictions, flags.by)
+    gold = evaluation.gold
     report = evaluation.report(flags.by, names)
     print(json.dumps(report) if flags.json else format_report(name, report))
-    if flags.confusion:
-        plots.draw_confusion(evaluation.labels, report["confusion"], flags.confusion)
     if flags.mistakes:
         write_predictions(evaluation.mistakes(), flags.mistakes)
+    if flags.confusion:
+        if gold.grade_range:
+            raise EsimError("grades have no confusion matrix; draw them with --scatter")
+        plots.draw_confusion(gold.labels, report["confusion"], flags.confusion)
+    if flags.scatter:
+        if not gold.grade_range:
+            raise EsimError("--scatter is for grades; draw labels with --confusion")
+        scores, _ = evaluation.mapped()
+        plots.draw_scatter(gold.values, gold.predicted_grades(scores), flags.scatter)
 
 
-def _data(flags: argparse.Namespace, folders: list[str]) -> tuple[str, list[Pair]]:
-    folder, options = folders[0], shared.file_options(flags)
-    config = read_config(folder)
-    check_output(
-        flags.mistakes, [*flags.data, config.data.train, config.data.dev, config.data.test]
-    )
+def _read(flags: argparse.Namespace, folders: list[Path]) -> tuple[str, list[Pair]]:
+    """Return the data's name and its pairs."""
+    options = shared.read_options(flags)
+    config = read_config(folders[0])
+    data = config.data
+    check_output(flags.mistakes, [*flags.data, *data.train, *data.dev, *data.test])
     if flags.data:
-        if {str(locate(path)) for path in flags.data} & set(config.data.train.splitlines()):
+        if any(is_among(path, data.train) for path in expand(flags.data)):
             log.warning("the model was trained on this data; without --data, its dev is scored")
-        name = display_name(names := "\n".join(flags.data))
-        pairs = pairs_to_score(names, options, config.data, read_manifest(folder).labels)
+        name = display_name(*flags.data)
+        pairs = labelled_pairs(FileNames(flags.data), options, config, read_reading(folders[0]))
     else:
-        defaults = dataclasses.asdict(FileConfig())
-        given = {k: v for k, v in dataclasses.asdict(options).items() if v != defaults[k]}
-        name, pairs = own_split(folders, flags.split, given)
-    return name, [
-        pair if flags.by or flags.mistakes else pair._replace(fields={}) for pair in pairs
-    ]
+        name, pairs = saved_split(folders, flags.split, options)
+    if flags.by or flags.mistakes:
+        return name, list(pairs)
+    return name, [pair._replace(fields={}) for pair in pairs]  # the rows would only hold memory

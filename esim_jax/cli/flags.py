@@ -2,28 +2,38 @@
 
 import argparse
 import dataclasses
+import typing
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from esim_jax.config import FileConfig
+from esim_jax.config import DType, ReadOptions
 from esim_jax.errors import EsimError
-from esim_jax.runtime import leave_the_tpu_alone, prepare_process
-from esim_jax.storage.spec import SHIPPED, model_folder, read_manifest
+from esim_jax.runtime import prefer_cpu_on_tpu_vm, prepare_process
+from esim_jax.storage.folder import SHIPPED, model_folder, read_manifest
 
 if TYPE_CHECKING:
     from esim_jax.api.model import Model
 
 
 def add_model(parser: argparse.ArgumentParser, *, several: bool, required: bool = False) -> None:
+    """Add `--model`, and `--dtype` for the commands that score many pairs."""
     about = f"a workdir, an exported folder, hf://OWNER/NAME or {SHIPPED}"
-    about += " (the default)" * (not required) + ". Repeat it to average models" * several
-    parser.add_argument(
-        "--model", "--workdir", action="append", required=required, metavar="DIR", help=about
-    )
+    if not required:
+        about += " (the default)"
+    if several:
+        about += ". Repeat it to average models"
+    add = parser.add_argument
+    add("--model", "--workdir", action="append", required=required, metavar="DIR", help=about)
+    if several:
+        about = "bfloat16 scores faster on hardware that has the type (default: float32)"
+        add("--dtype", choices=typing.get_args(DType), default="float32", help=about)
 
 
-def add_file_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("what --data does not make plain")
-    add = group.add_argument
+def add_read_options(parser: argparse.ArgumentParser) -> None:
+    """Add a flag for each field of `ReadOptions`."""
+    about = "For when detection fails. By default a file is read as the model's training data was."
+    add = parser.add_argument_group("options for reading a data file", about).add_argument
     add("--columns", default="", help="PREMISE,HYPOTHESIS[,LABEL], by name or by position from 1")
     add("--header", default="auto", choices=["auto", "yes", "no"], help="whether row 1 has names")
     add("--separator", default="", help="tab, comma, semicolon or pipe")
@@ -37,37 +47,42 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_data(parser: argparse._ActionsContainer, about: str) -> None:
+    """Add `--data`."""
     parser.add_argument(
         "--data", nargs="+", action="extend", default=[], metavar="FILE", help=about
     )
 
 
 def add_parses(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--parses", nargs=2, default=("", ""), metavar="PARSE", help="for a model trained on parses"
-    )
+    """Add `--parses`."""
+    about = "the two binary parses, for a model that was trained on parses"
+    parser.add_argument("--parses", nargs=2, default=("", ""), metavar="PARSE", help=about)
 
 
-def file_options(flags: argparse.Namespace) -> FileConfig:
-    return FileConfig(**{f.name: getattr(flags, f.name) for f in dataclasses.fields(FileConfig)})
+def read_options(flags: argparse.Namespace) -> ReadOptions:
+    """Return the options that `add_read_options` parsed."""
+    return ReadOptions(**{f.name: getattr(flags, f.name) for f in dataclasses.fields(ReadOptions)})
 
 
-def models(flags: argparse.Namespace) -> list[str]:
+def model_names(flags: argparse.Namespace) -> list[str]:
+    """Return each `--model`, or the shipped one."""
     return flags.model or [SHIPPED]
 
 
-def only_model(flags: argparse.Namespace) -> str:
-    if len(models(flags)) > 1:
+def model_folders(flags: argparse.Namespace, *, several: bool = True) -> list[Path]:
+    """Return each model's folder, after checking that it is one."""
+    if len(model_names(flags)) > 1 and not several:
         raise EsimError(f"{flags.command} takes one --model at a time")
-    return models(flags)[0]
-
-
-def load_models(paths: list[str]) -> "Model":
-    folders = list(map(model_folder, paths))
+    folders = list(map(model_folder, model_names(flags)))
     for folder in folders:
         read_manifest(folder)
-    leave_the_tpu_alone()
+    return folders
+
+
+def load_models(folders: Sequence[Path], dtype: DType = "float32") -> "Model":
+    """Set up the process, and load a model."""
+    prefer_cpu_on_tpu_vm()
     prepare_process()
     from esim_jax.api.model import load
 
-    return load(folders)
+    return load(folders, dtype=dtype)

@@ -1,30 +1,33 @@
-"""`esim`. It imports almost nothing until it can answer Ctrl-C."""
+"""The `esim` command. It imports almost nothing until it can answer Ctrl-C."""
 
+import contextlib
 import signal
 import sys
-import threading
 from collections.abc import Sequence
+
+from esim_jax.signals import STOP_SIGNALS, handling
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
     received: list[int] = []
 
     def stop(number: int, _: object) -> None:
+        is_repeat = received and number != signal.SIGINT  # systemd sends SIGTERM and SIGHUP at once
         received.append(number)
-        raise KeyboardInterrupt  # so that SIGTERM too removes a file that is half written
+        if not is_repeat:
+            raise KeyboardInterrupt  # so that any signal removes a file that is half written
 
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    before = {n: signal.signal(n, stop) for n in (signal.SIGINT, signal.SIGTERM) if on_main_thread}
-    try:
-        from esim_jax.cli.commands import run_command
+    with handling(STOP_SIGNALS, stop):
+        try:
+            from esim_jax.cli.commands import run_command
 
-        return run_command(arguments)
-    except BaseException as error:  # an import that is interrupted may raise any error
-        if not received and not isinstance(error, KeyboardInterrupt):
-            raise
-        number = getattr(error, "signal_number", None)
-        print(error if number else "interrupted", file=sys.stderr)
-        return 128 + (number or [*received, signal.SIGINT][0])
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+            return run_command(arguments)
+        except BaseException as error:  # an import that is interrupted may raise any error
+            if not received and not isinstance(error, KeyboardInterrupt):
+                raise
+            saved_on = getattr(error, "signal_number", None)  # training's, after it has saved
+            received.append(signal.SIGINT)
+            with contextlib.suppress(OSError):  # the terminal may be gone
+                print(error if saved_on else "interrupted", file=sys.stderr)
+            return 128 + (saved_on or received[0])

@@ -1,48 +1,51 @@
-"""Writing rows with their predictions, as JSON Lines, CSV or TSV."""
+"""Write rows with their predictions, as JSON Lines, CSV or TSV."""
 
 import codecs
 import contextlib
 import csv
 import itertools
 import json
+import logging
+import math
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import msgspec
 
-from esim_jax.data.pairs import Pair
-from esim_jax.data.reading.roles import PROBABILITIES, PROBABILITY_PREFIX
+from esim_jax.data.formats.files import is_among
+from esim_jax.data.names import PROBABILITIES, PROBABILITY_PREFIX
+from esim_jax.data.pairs import MAX_BLOCK_CHARACTERS, Pair
 from esim_jax.errors import EsimError
-from esim_jax.paths import locate, writing
+from esim_jax.inference.results import Prediction
+from esim_jax.io import writing
 
-if TYPE_CHECKING:
-    from esim_jax.inference.predictor import Prediction
+log = logging.getLogger(__name__)
 
-Rows = Iterable[tuple[Pair, "Prediction"]]
+Rows = Iterable[tuple[Pair, Prediction]]
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _ADDED = ("prediction", PROBABILITIES, "truncated")
-_ROWS_THAT_FIX_COLUMNS, _MOST_CHARACTERS_HELD = 1000, 1 << 24
+_INPUT_SCORE = "input_score"
+_ROWS_THAT_FIX_COLUMNS = 1000
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _HARMLESS = re.compile(r"[-+]|[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?")
 
 
-def check_output(path: str | None, inputs: Iterable[str | None]) -> None:
+def check_output(path: str | None, inputs: Sequence[str]) -> None:
+    """Refuse an output file of a format that cannot be written, or that is one of the inputs."""
     if not path:
         return
     if PurePath(path).suffix.lower() in (".gz", ".bz2", ".zip", ".parquet", ".xls", ".xlsx"):
         raise EsimError(f"cannot write that format; name {path} .jsonl, .csv or .tsv")
-    others = [other for names in inputs if names for other in names.split("\n")]
-    target = locate(path).resolve()
-    patterns = [locate(other).resolve() for other in others]
-    if any(target == pattern or target.match(str(pattern)) for pattern in patterns):
+    if is_among(path, inputs):
         raise EsimError(f"{path} is also the input; write to another file")
 
 
 def check_columns(pair: Pair, added: Iterable[str] = _ADDED) -> Pair:
+    """Return a pair, after checking that it has no column that the output adds."""
     for column in added:
         if column in pair.fields:
             raise EsimError(
@@ -51,63 +54,97 @@ def check_columns(pair: Pair, added: Iterable[str] = _ADDED) -> Pair:
     return pair
 
 
-def json_line(pair: Pair, result: "Prediction") -> bytes:
-    row = {**check_columns(pair).fields, "prediction": result.prediction}
+def write_predictions(rows: Rows, path: str | None) -> None:
+    """Write to standard output, or to a file that appears only once it is whole."""
+    separator = _SEPARATORS.get(PurePath(path or "").suffix.lower())
+    rows = _with_score_free(rows)
+    with writing(path) if path else contextlib.nullcontext(sys.stdout.buffer) as binary:
+        if separator:
+            stream: Any = codecs.getwriter("utf-8")(binary, "backslashreplace")
+            _write_table(rows, stream, separator)
+        else:
+            binary.writelines(itertools.starmap(_json_line, rows))
+
+
+def json_value(value: Any) -> bytes:
+    """Serialise a value as valid JSON, in which NaN and infinity are null."""
+    if isinstance(value, str) and value.isascii():  # the same bytes, and far faster for long text
+        return msgspec.json.encode(value)
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False, default=str)
+    except ValueError:
+        text = json.dumps(_finite(value), ensure_ascii=False, default=str)
+    # Half a surrogate pair, which JSON input can hold, goes back out as its JSON escape.
+    return text.encode(errors="backslashreplace")
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _with_score_free(rows: Rows) -> Iterator[tuple[Pair, Prediction]]:
+    """Rename an input column `score`, as graded data often has, where the output needs the name."""
+    has_warned = False
+    for pair, result in rows:
+        if result.score is not None and "score" in pair.fields:
+            if not has_warned:
+                log.warning("the output has the input's column 'score' as %r", _INPUT_SCORE)
+                has_warned = True
+            fields = check_columns(pair, [_INPUT_SCORE]).fields
+            renamed = {_INPUT_SCORE if k == "score" else k: v for k, v in fields.items()}
+            pair = pair._replace(fields=renamed)
+        yield pair, result
+
+
+def _json_line(pair: Pair, result: Prediction) -> bytes:
+    row = dict(check_columns(pair).fields)
+    if result.score is not None:
+        row["score"] = result.score
+    row["prediction"] = result.prediction
     row[PROBABILITIES] = result.probabilities
     if result.truncated:
         row["truncated"] = True
-    return b"{%b}\n" % b", ".join(b"%b: %b" % (_json(k), _json(v)) for k, v in row.items())
+    members = (b"%b: %b" % (json_value(key), json_value(value)) for key, value in row.items())
+    return b"{%b}\n" % b", ".join(members)
 
 
-def _json(value: Any) -> bytes:
-    if isinstance(value, str) and value.isascii():  # the same bytes, and far faster for long text
-        return msgspec.json.encode(value)
-    # Half a surrogate pair, which JSON input can hold, goes back out as its JSON escape.
-    return json.dumps(value, ensure_ascii=False, default=str).encode(errors="backslashreplace")
-
-
-def write_predictions(rows: Rows, path: str | None) -> None:
-    """To standard output, or to a file that appears only once it is whole."""
-    separator = _SEPARATORS.get(PurePath(path or "").suffix.lower())
-    with contextlib.nullcontext(sys.stdout.buffer) if not path else writing(path) as binary:
-        if separator:
-            stream: Any = codecs.getwriter("utf-8")(binary, "backslashreplace")
-            _write_table(iter(rows), stream, separator)
-        else:
-            binary.writelines(itertools.starmap(json_line, rows))
-
-
-def _write_table(
-    rows: Iterator[tuple[Pair, "Prediction"]], stream: IO[str], separator: str
-) -> None:
-    first, size = [], 0
-    for row in itertools.islice(rows, _ROWS_THAT_FIX_COLUMNS):
-        first.append(row)
-        if (size := size + row[0].size) > _MOST_CHARACTERS_HELD:
+def _write_table(rows: Iterator[tuple[Pair, Prediction]], stream: IO[str], separator: str) -> None:
+    first = []
+    size = 0
+    for pair, result in itertools.islice(rows, _ROWS_THAT_FIX_COLUMNS):
+        first.append((pair, result))
+        size += pair.size
+        if size > MAX_BLOCK_CHARACTERS:
             break
     if not first:
         return
-    own = dict.fromkeys(column for pair, _ in first for column in pair.fields)
-    added = [
-        "prediction",
-        *(PROBABILITY_PREFIX + label for label in first[0][1].probabilities),
-        "truncated",
-    ]
+    given = dict.fromkeys(column for pair, _ in first for column in pair.fields)
     writer = csv.writer(stream, delimiter=separator, lineterminator="\r\n")
-    writer.writerow(map(_cell, [*own, *added]))
+    writer.writerow(map(_cell, [*given, *_added_cells(first[0][1])]))
     for pair, result in itertools.chain(first, rows):
-        if late := check_columns(pair, added).fields.keys() - own.keys():
+        added = _added_cells(result)
+        late = check_columns(pair, added).fields.keys() - given.keys()
+        if late:
             raise EsimError(
                 f"{pair.origin}: a new column {min(late)!r} appears; write .jsonl instead"
             )
-        values = [pair.fields.get(column) for column in own]
-        values += [result.prediction, *result.probabilities.values(), result.truncated]
-        writer.writerow(map(_cell, values))
+        writer.writerow(map(_cell, [*map(pair.fields.get, given), *added.values()]))
+
+
+def _added_cells(result: Prediction) -> dict[str, Any]:
+    cells: dict[str, Any] = {} if result.score is None else {"score": result.score}
+    cells["prediction"] = result.prediction
+    cells |= {PROBABILITY_PREFIX + label: share for label, share in result.probabilities.items()}
+    return cells | {"truncated": result.truncated}
 
 
 def _cell(value: Any) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Return a cell's text, after an apostrophe if a spreadsheet would run it as a formula."""
     if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
+        return json_value(value).decode()
     text = "" if value is None else str(value)
     return f"'{text}" if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text

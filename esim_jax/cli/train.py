@@ -1,11 +1,13 @@
-"""Train a model, or go on with the run in its workdir."""
+"""`esim train`."""
 
 import argparse
 import logging
 from pathlib import Path
+from typing import Any
 
-from esim_jax.config import DATA_FILES, Config, flatten, freeze, load_config
-from esim_jax.data.datasets.splits import Splits
+from esim_jax.config import DATA_FILE_KEYS, Config
+from esim_jax.config_loading import flatten, freeze, load_config
+from esim_jax.data.splits import Splits
 from esim_jax.errors import EsimError
 from esim_jax.runtime import prepare_process
 
@@ -15,45 +17,51 @@ _PREFIX = "--config."
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--config", required=True, help="a config file, or the name of a shipped one, such as snli")
-    add("--workdir", metavar="DIR", help="default: runs/<config name>")
+    add("--workdir", metavar="DIR", help="where the run is kept (default: runs/CONFIG)")
     add = parser.add_argument_group("several hosts, outside a TPU pod or Slurm").add_argument
     add("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
-    add("--num-processes", type=int, metavar="N")
-    add("--process-id", type=int, metavar="I", help="from 0")
+    add("--num-processes", type=int, metavar="N", help="how many processes there are")
+    add("--process-id", type=int, metavar="I", help="which of them this is, from 0")
     parser.epilog = f"{_PREFIX}KEY=VALUE changes a setting. Keys: {', '.join(flatten(Config()))}."
 
 
 def run(flags: argparse.Namespace) -> None:
+    """Train a model, or go on with the run in its workdir."""
     config = freeze(load_config(flags.config), parse_overrides(flags.overrides))
     cluster = flags.coordinator, flags.num_processes, flags.process_id
     if any(value is not None for value in cluster) and (
         None in cluster or not 0 <= flags.process_id < flags.num_processes
     ):
         raise EsimError("give --coordinator, --num-processes, and a --process-id below that number")
-    Splits(config.data, config.seed).check_files()
+    Splits(config).check_files()
     prepare_process()
-    from esim_jax import hosts
+    from esim_jax import distributed
     from esim_jax.training.run import run
 
-    hosts.join_hosts(*cluster)
-    if not hosts.is_primary():
+    distributed.join_hosts(*cluster)
+    if not distributed.is_primary():
         logging.getLogger("esim_jax").setLevel(logging.WARNING)
     run(config, flags.workdir or Path("runs", Path(flags.config).stem))
 
 
-def parse_overrides(arguments: list[str]) -> dict[str, str]:
-    """A later value replaces an earlier one, but files of pairs add up."""
-    overrides: dict[str, str] = {}
-    key, rest = "", iter(arguments)
+def parse_overrides(arguments: list[str]) -> dict[str, Any]:
+    """Parse `--config.KEY=VALUE` flags. A later value replaces an earlier one, but files add up."""
+    overrides: dict[str, Any] = {}
+    key = ""
+    rest = iter(arguments)
     for argument in rest:
         if argument.startswith(_PREFIX):
             key, has_value, value = argument.removeprefix(_PREFIX).partition("=")
-            if not has_value and (value := next(rest, "--")).startswith("--"):
-                raise EsimError(f"{argument} needs a value: {argument}=VALUE")
-        elif key in DATA_FILES and not argument.startswith("-"):  # a shell has expanded a pattern
-            value = argument
+            if not has_value:
+                value = next(rest, "--")
+                if value.startswith("--"):
+                    raise EsimError(f"{argument} needs a value: {argument}=VALUE")
+        elif key in DATA_FILE_KEYS and not argument.startswith("-"):
+            value = argument  # a shell has expanded a pattern
         else:
             raise EsimError(f"unknown argument {argument}; a setting is {_PREFIX}KEY=VALUE")
-        adds = key in DATA_FILES and value and overrides.get(key)
-        overrides[key] = f"{overrides[key]}\n{value}" if adds else value
+        if key in DATA_FILE_KEYS:
+            overrides[key] = (*overrides.get(key, ()), value) if value else ()
+        else:
+            overrides[key] = value
     return overrides

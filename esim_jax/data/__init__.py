@@ -1,1 +1,1 @@
-"""Text in, arrays out: readers, tokens, vocabulary, vectors and batches. NumPy, no JAX."""
+"""Turn data into pairs, and pairs into batches. This package uses NumPy, and never JAX."""

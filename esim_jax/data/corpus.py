@@ -1,4 +1,4 @@
-"""Tokenised pairs as flat arrays."""
+"""Tokenised pairs, as flat arrays."""
 
 import hashlib
 import itertools
@@ -13,85 +13,99 @@ import numpy as np
 from jaxtyping import Bool, Int, UInt
 
 from esim_jax.config import Config
-from esim_jax.data.pairs import Pair
-from esim_jax.data.reading.teacher import Teacher
-from esim_jax.data.words.subwords import Subwords
-from esim_jax.data.words.tokens import tokenize
-from esim_jax.data.words.trees import Tree, full_tree, read_parse
+from esim_jax.data.pairs import Pair, sentence_key
+from esim_jax.data.teacher import SoftLabels
+from esim_jax.data.text.subwords import Subwords
+from esim_jax.data.text.tokenizers import tokenize
+from esim_jax.data.text.trees import Tree, full_tree, read_parse
 from esim_jax.errors import EsimError
+
+_PAIRS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True, kw_only=True)
 class Corpus:
-    """Sentences end to end. `tokens` index `words`, and `labels` index `label_names`."""
+    """The sentences of some pairs, end to end. An axis of size 2 is the side."""
 
-    words: list[str]
+    words: list[str]  # the distinct tokens
     label_names: list[str]
-    tokens: Int[np.ndarray, "tokens"]
+    tokens: Int[np.ndarray, "tokens"]  # indices in `words`
     children: Int[np.ndarray, "nodes 2"]  # inner node i lies beside token i; empty without trees
-    starts: Int[np.ndarray, "pairs 2"]
+    starts: Int[np.ndarray, "pairs 2"]  # indices in `tokens`
     lengths: Int[np.ndarray, "pairs 2"]
-    labels: Int[np.ndarray, "pairs"]
+    keys: UInt[np.ndarray, "pairs 2"]  # hashes that are equal for the same sentence
+    labels: Int[np.ndarray, "pairs"]  # indices in `label_names`, or -1 for only a soft label
     truncated: Bool[np.ndarray, "pairs"]
-    teacher: Teacher | None = None
+    soft_labels: SoftLabels | None = None  # a teacher's probabilities, or scaled grades
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def select(self, pairs: np.ndarray) -> Self:
-        teacher = self.teacher
+        """Return the corpus of some pairs, given as indices or as a mask."""
+        soft = self.soft_labels
         return replace(
             self,
             starts=self.starts[pairs],
             lengths=self.lengths[pairs],
+            keys=self.keys[pairs],
             labels=self.labels[pairs],
             truncated=self.truncated[pairs],
-            teacher=teacher and Teacher(teacher.labels, teacher.probabilities[pairs]),
+            soft_labels=soft and SoftLabels(soft.labels, soft.probabilities[pairs]),
         )
 
     def word_counts(self) -> Int[np.ndarray, "words"]:
+        """Count how often the pairs use each word."""
         counts = np.zeros(len(self.words), np.int64)
-        for tokens, _ in self._parts():
+        for tokens, _ in self._in_parts():
             counts += np.bincount(tokens, minlength=len(counts))
         return counts
 
-    def sentence_keys(self) -> UInt[np.ndarray, "pairs 2"]:
-        """A hash of each sentence's tokens, which can be compared between corpora."""
+    def with_legacy_keys(self) -> Self:
+        """Return the corpus with keys from tokens, by which format version 2 drew negatives."""
         digests = (hashlib.blake2b(word.encode(), digest_size=8).digest() for word in self.words)
-        words, keys = np.frombuffer(b"".join(digests), np.uint64), []
-        for tokens, positions in self._parts():
-            mixed = words[tokens] * np.uint64(0x9E3779B97F4A7C15) ** positions.astype(np.uint64)
+        word_keys = np.frombuffer(b"".join(digests), np.uint64)
+        keys = []
+        for tokens, positions in self._in_parts():
+            mixed = word_keys[tokens] * np.uint64(0x9E3779B97F4A7C15) ** positions.astype(np.uint64)
             keys.append(np.add.reduceat(mixed ^ mixed >> 29, np.flatnonzero(positions == 0)))
-        return np.concatenate(keys).reshape(-1, 2)
+        return replace(self, keys=np.concatenate(keys).reshape(-1, 2))
 
-    def _parts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Every pair's tokens and their positions, in parts that bound the memory."""
-        for first in range(0, len(self), 1 << 16):
-            starts = self.starts[first : first + (1 << 16)].ravel()
-            lengths = self.lengths[first : first + (1 << 16)].ravel()
+    def digest(self) -> str:
+        """Return the SHA-256 by which a run recognises its data. It is part of the format."""
+        digest = hashlib.sha256(json.dumps([self.words, self.label_names]).encode())
+        arrays = [self.tokens, self.children, self.lengths, self.labels]
+        if self.soft_labels:
+            arrays.append(self.soft_labels.probabilities)
+        for values in arrays:
+            digest.update(np.ascontiguousarray(values).ravel().data)
+        return digest.hexdigest()
+
+    def _in_parts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the pairs' tokens and their positions, in parts that bound the memory."""
+        for first in range(0, len(self), _PAIRS_AT_ONCE):
+            starts = self.starts[first : first + _PAIRS_AT_ONCE].ravel()
+            lengths = self.lengths[first : first + _PAIRS_AT_ONCE].ravel()
             positions = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
             yield self.tokens[np.repeat(starts, lengths) + positions], positions
 
-    def digest(self) -> str:
-        digest = hashlib.sha256(json.dumps([self.words, self.label_names]).encode())
-        for values in self.tokens, self.children, self.lengths, self.labels:
-            digest.update(np.ascontiguousarray(values).ravel().data)
-        if self.teacher:
-            digest.update(np.ascontiguousarray(self.teacher.probabilities).ravel().data)
-        return digest.hexdigest()
+
+def sentence_hash(text: str) -> bytes:
+    """Return eight bytes that are equal for the same sentence."""
+    return hashlib.blake2b(sentence_key(text).encode(), digest_size=8).digest()
 
 
-def analyse(
+def tokenize_side(
     pair: Pair, side: int, config: Config, subwords: Subwords | None = None
 ) -> tuple[list[str], Tree]:
-    """One sentence's tokens and tree. An empty sentence is one token that no vocabulary has."""
-    text, parse = (pair.premise, pair.hypothesis)[side], pair.parses[side]
+    """Return one sentence's tokens and tree. An empty sentence is one token, which is unknown."""
+    text = pair.texts[side]
     if config.model.trees != "parse":
         tokens = (subwords(text) if subwords else tokenize(text, config.data.tokenizer)) or [""]
         leaves = min(len(tokens), config.data.max_tokens)
         return tokens, full_tree(leaves) if config.model.trees == "full" else []
     where = f"{pair.origin}: " if pair.origin else ""
-    if not parse.strip():
+    if not pair.parses[side].strip():
         if not text.strip():
             return [""], []
         raise EsimError(
@@ -99,36 +113,39 @@ def analyse(
             "and hypothesis_parse; for raw text, train the parser-free snli_full_tree"
         )
     try:
-        return read_parse(parse, config.data.max_tokens)
+        return read_parse(pair.parses[side], config.data.max_tokens)
     except ValueError as error:
         raise EsimError(f"{where}not a binary parse like '( ( A dog ) barks )': {error}") from None
 
 
 def build_corpus(pairs: Iterable[Pair], config: Config, subwords: Subwords | None = None) -> Corpus:
+    """Tokenise pairs."""
+    max_tokens = config.data.max_tokens
     words: dict[str, int] = defaultdict(itertools.count().__next__)
     label_names: dict[str, int] = defaultdict(itertools.count().__next__)
-    tokens, children = array("i"), array("h")
-    most = config.data.max_tokens
-    lengths, labels, truncated = array("i"), array("i"), array("b")
+    tokens = array("i")
+    children = array("h")
+    lengths = array("i")  # before truncation
+    labels = array("i")
+    keys = bytearray()
     for pair in pairs:
-        longest = 0
         for side in 0, 1:
-            sentence, tree = analyse(pair, side, config, subwords)
-            longest = max(longest, len(sentence))
-            tokens.extend(map(words.__getitem__, sentence[:most]))
-            lengths.append(min(len(sentence), most))
+            sentence, tree = tokenize_side(pair, side, config, subwords)
+            tokens.extend(map(words.__getitem__, sentence[:max_tokens]))
+            lengths.append(len(sentence))
+            keys += sentence_hash(pair.texts[side] or pair.parses[side])
             if config.model.trees != "none":
                 children.extend(itertools.chain(*tree, (0, 0)))
         labels.append(label_names[pair.label])
-        truncated.append(longest > most)
-    sizes = np.asarray(lengths)
+    kept = np.minimum(lengths, max_tokens)
     return Corpus(
         words=list(words),
         label_names=list(label_names),
         tokens=np.asarray(tokens),
         children=np.asarray(children).reshape(-1, 2),
-        starts=(sizes.cumsum() - sizes).reshape(-1, 2),
-        lengths=sizes.reshape(-1, 2),
+        starts=(kept.cumsum() - kept).reshape(-1, 2),
+        lengths=kept.reshape(-1, 2),
+        keys=np.frombuffer(keys, "<u8").reshape(-1, 2),
         labels=np.asarray(labels),
-        truncated=np.asarray(truncated, bool),
+        truncated=np.reshape(lengths, (-1, 2)).max(axis=1) > max_tokens,
     )

@@ -1,42 +1,77 @@
-"""A sentence pair, as every source gives it."""
+"""A sentence pair, and the columns that it came from."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from esim_jax.data.labels import UNLABELLED
-from esim_jax.errors import EsimError
+from esim_jax.data.text.tokenizers import normalize
+
+MAX_BLOCK_PAIRS = 8192
+MAX_BLOCK_CHARACTERS = 1 << 24
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The name of the column that has each role, or "" if none has."""
+
+    premise: str = ""
+    hypothesis: str = ""
+    label: str = ""
+    premise_parse: str = ""
+    hypothesis_parse: str = ""
+    split: str = ""  # marks rows as train, dev or test
+    more_matches: tuple[str, ...] = ()  # for the same premise, beside the hypothesis
+    negatives: tuple[str, ...] = ()  # non-matches for the same premise
+    not_labels: tuple[str, ...] = ()  # the other columns of a table whose rows all match
+
+    def by_column(self) -> dict[str, str]:
+        """Return the role of each column that has one."""
+        single = {role: name for role, name in vars(self).items() if isinstance(name, str)}
+        roles = {name: role for role, name in single.items() if name}
+        roles |= dict.fromkeys(self.more_matches, "match")
+        return roles | dict.fromkeys(self.negatives, "negative")
 
 
 class Pair(NamedTuple):
+    """Two sentences and their label, as every source gives them."""
+
     premise: str
     hypothesis: str
     label: str = UNLABELLED
     parses: tuple[str, str] = ("", "")
     fields: Mapping[str, Any] = {}  # the row as it came
-    origin: str = ""  # for messages: a file and line
+    origin: str = ""  # for messages: a file and a line
     split: str = ""  # train, dev or test, if a column says so
+    roles: Roles = Roles()
+
+    @property
+    def texts(self) -> tuple[str, str]:
+        """The premise and the hypothesis."""
+        return self.premise, self.hypothesis
 
     @property
     def size(self) -> int:
-        """Roughly the characters that it holds, in all its columns."""
-        return (
-            len(self.premise) + len(self.hypothesis) + sum(map(len, map(str, self.fields.values())))
-        )
+        """Roughly how many characters the pair holds, in all its columns."""
+        in_fields = sum(len(str(value)) for value in self.fields.values())
+        return len(self.premise) + len(self.hypothesis) + in_fields
 
 
-def is_missing(value: Any) -> bool:
-    """None, NaN, and pandas' own kinds of it."""
-    return value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>", "NaT"))
+def sentence_key(text: str) -> str:
+    """Return the form in which two sentences are the same: without case or extra spaces."""
+    return " ".join(normalize(text).split()).casefold()
 
 
-def missing_as_empty(value: Any) -> Any:
-    return "" if is_missing(value) else value
-
-
-def as_pair(given: Sequence[str]) -> Pair:
-    """A pair as Python callers give it: two sentences, and perhaps their two parses."""
-    is_row = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
-    texts = tuple(map(missing_as_empty, given)) if is_row else ()
-    if len(texts) not in (2, 4) or not all(isinstance(text, str) for text in texts):
-        raise EsimError(f"expected a list of (premise, hypothesis) strings; found {given!r:.80}")
-    return Pair(texts[0], texts[1], parses=(texts[2], texts[3]) if texts[2:] else ("", ""))
+def in_blocks(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
+    """Cut a stream of pairs into lists of bounded size."""
+    block: list[Pair] = []
+    characters = 0
+    for pair in pairs:
+        block.append(pair)
+        characters += pair.size
+        if len(block) >= MAX_BLOCK_PAIRS or characters > MAX_BLOCK_CHARACTERS:
+            yield block
+            block = []
+            characters = 0
+    if block:
+        yield block

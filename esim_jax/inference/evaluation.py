@@ -1,6 +1,5 @@
-"""Scoring a model on labelled pairs."""
+"""Evaluate models on labelled pairs: the report of `eval`, and the mistakes."""
 
-import functools
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,122 +8,149 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from esim_jax.data.labels import match_labels, positive_index
-from esim_jax.data.pairs import Pair
+from esim_jax.data.grades import GradeRange
+from esim_jax.data.pairs import Pair, in_blocks
 from esim_jax.errors import EsimError
-from esim_jax.inference.baseline import lexical_baseline, query_ids
-from esim_jax.inference.metrics import all_metrics
-from esim_jax.inference.predictor import Prediction, Predictor, average
-from esim_jax.progress import ProgressBar
+from esim_jax.inference.baseline import lexical_baseline
+from esim_jax.inference.gold import Gold, gold_of_pairs
+from esim_jax.inference.metrics import LogProbabilities, average
+from esim_jax.inference.results import Prediction
+from esim_jax.inference.scorer import Scorer, score_blocks
+from esim_jax.logs import ProgressBar
 
 log = logging.getLogger(__name__)
+
+_MISTAKEN_SHARE = 0.2  # of the range of grades: a larger error is a mistake
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """A model's verdicts on the labelled pairs. `merged` maps the model's labels to `labels`."""
+    """Each network's scores for the labelled pairs, beside the right answers."""
 
-    labels: list[str]
-    merged: Int[np.ndarray, "model_labels"]
     pairs: list[Pair]
-    gold: Int[np.ndarray, "pairs"]
-    members: Float[np.ndarray, "members pairs model_labels"]
+    gold: Gold
+    members: Float[np.ndarray, "members pairs model_labels"]  # log-probabilities
+    label_map: Int[np.ndarray, "model_labels"]  # each model label's index in `gold.labels`
     truncated: Bool[np.ndarray, "pairs"]
     skipped: int
-    positive: int | None  # the index in `labels` of a match
 
     def report(self, by: Sequence[str], member_names: Sequence[str]) -> dict[str, Any]:
-        verdicts = self._verdicts(average(self.members))
-        report = self._scores(*verdicts) | {"skipped": self.skipped}
-        baseline = lexical_baseline(self.pairs, self.gold, self.labels, self.positive)
-        report["lexical_baseline"] = baseline
+        """Return the object that `eval --json` prints."""
+        scores, predicted = self.mapped()
+        report = self.gold.metrics(scores, predicted)
+        report["skipped"] = self.skipped
+        report["lexical_baseline"] = lexical_baseline(self.pairs, self.gold)
         if len(self.members) > 1:
             report["members"] = [
-                {"model": name} | self._scores(*self._verdicts(member))
-                for name, member in zip(member_names, self.members, strict=True)
+                {"model": name} | self.gold.metrics(*self.mapped(member))
+                for member, name in enumerate(member_names)
             ]
         for column in by:
             groups: dict[str, list[int]] = {}
             for row, pair in enumerate(self.pairs):
                 groups.setdefault(str(pair.fields.get(column, "")), []).append(row)
             report.setdefault("by", {})[column] = {
-                value: self._scores(*verdicts, rows) for value, rows in sorted(groups.items())
+                value: self.gold.select(rows).metrics(scores[rows], predicted[rows])
+                for value, rows in sorted(groups.items())
             }
         return report
 
     def mistakes(self) -> Iterator[tuple[Pair, Prediction]]:
-        """The wrong predictions, the most confident first."""
-        predicted, scores = self._verdicts(average(self.members))
-        wrong = np.flatnonzero(predicted != self.gold)
-        for row in wrong[np.argsort(-scores[wrong, predicted[wrong]], kind="stable")]:
-            probabilities = dict(zip(self.labels, np.exp(scores[row]).tolist(), strict=True))
-            label, truncated = self.labels[predicted[row]], bool(self.truncated[row])
-            yield self.pairs[row], Prediction(label, probabilities, truncated)
+        """Yield the wrong predictions: the most confident, or the furthest off, first."""
+        scores, predicted = self.mapped()
+        gold = self.gold
+        is_wrong = predicted != gold.values
+        severity = scores[np.arange(len(scores)), predicted]
+        if gold.grade_range:
+            severity = abs(gold.predicted_grades(scores) - gold.values)
+            is_wrong = severity > _MISTAKEN_SHARE * np.ptp(gold.grade_range)
+        rows = np.flatnonzero(is_wrong)
+        rows = rows[np.argsort(-severity[rows], kind="stable")]
+        results = to_predictions(
+            gold.labels, scores[rows], self.truncated[rows], gold.grade_range, predicted[rows]
+        )
+        return zip((self.pairs[row] for row in rows), results, strict=True)
 
-    def _scores(self, predicted: np.ndarray, scores: np.ndarray, rows: Any = slice(None)) -> Any:
-        gold, queries = self.gold[rows], self._queries[rows]
-        return all_metrics(self.labels, gold, predicted[rows], scores[rows], queries, self.positive)
+    def mapped(self, member: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Return a member's or the ensemble's scores and predictions, in the data's labels.
 
-    @functools.cached_property
-    def _queries(self) -> np.ndarray:
-        return query_ids(self.pairs)
-
-    def _verdicts(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Predictions are mapped after the argmax; merged labels add their probabilities."""
-        sums = [
-            np.logaddexp.reduce(scores[:, self.merged == i], axis=1)
-            for i in range(len(self.labels))
+        Predictions are mapped after the argmax, and merged labels add their probabilities.
+        """
+        scores = average(self.members) if member is None else self.members[member]
+        merged = [
+            np.logaddexp.reduce(scores[:, self.label_map == label], axis=1)
+            for label in range(len(self.gold.labels))
         ]
-        return self.merged[scores.argmax(axis=1)], np.stack(sums, axis=1)
+        return np.stack(merged, axis=1), self.label_map[scores.argmax(axis=1)]
 
 
-def with_gold(
-    name: str, pairs: Sequence[Pair], labels: Sequence[str]
-) -> tuple[list[Pair], Int[np.ndarray, "pairs"]]:
-    """The pairs that have a label, and its index in `labels`."""
-    found = list({pair.label for pair in pairs})
-    index = dict(zip(found, match_labels(name, found, labels), strict=True))
-    kept = [pair for pair in pairs if index[pair.label] >= 0]
-    return kept, np.array([index[pair.label] for pair in kept])
+def to_predictions(
+    labels: Sequence[str],
+    log_probabilities: LogProbabilities,
+    truncated: np.ndarray,
+    grade_range: GradeRange | None,
+    predicted: np.ndarray | None = None,
+) -> Iterator[Prediction]:
+    """Turn rows of scores into `Prediction`s. `predicted` labels default to the likeliest."""
+    probabilities = np.exp(log_probabilities)
+    best = probabilities.argmax(axis=1) if predicted is None else predicted
+    grades = [None] * len(best)
+    if grade_range:
+        grades = grade_range.to_grade(probabilities[:, -1]).tolist()
+    columns = best.tolist(), probabilities.tolist(), truncated.tolist(), grades
+    for label, row, is_truncated, grade in zip(*columns, strict=True):
+        yield Prediction(labels[label], dict(zip(labels, row, strict=True)), is_truncated, grade)
 
 
 def evaluate(
-    model: Predictor,
+    scorers: Sequence[Scorer],
     name: str,
     pairs: Iterable[Pair],
     *,
     renamed: Mapping[str, str],
     by: Sequence[str] = (),
 ) -> Evaluation:
-    """`renamed` maps the model's labels to the data's. `by` are columns that the data must have."""
-    if strangers := renamed.keys() - set(model.labels):
+    """Score labelled pairs.
+
+    Args:
+        scorers: The networks, which share their labels.
+        name: The data, for messages.
+        pairs: The pairs. Those without a label are left out.
+        renamed: The data's name for some of the model's labels.
+        by: Columns that the data must have.
+    """
+    spec = scorers[0].spec
+    unknown = renamed.keys() - set(spec.labels)
+    if unknown:
         raise EsimError(
-            f"--map-predictions names {min(strangers)!r}; the model has {', '.join(model.labels)}"
+            f"--map-predictions names {min(unknown)!r}; the model has {', '.join(spec.labels)}"
         )
+    if renamed and spec.grade_range:
+        raise EsimError("--map-predictions renames labels, and this model predicts grades")
     rows = list(pairs)
-    columns = dict.fromkeys(column for pair in rows for column in pair.fields) if by else {}
-    if absent := [column for column in by if column not in columns]:
-        raise EsimError(f"{name} has no column {absent[0]!r}; it has {', '.join(columns)}")
-    mapped = [renamed.get(label, label) for label in model.labels]
+    for column in by:
+        if not any(column in pair.fields for pair in rows):
+            columns = dict.fromkeys(column for pair in rows for column in pair.fields)
+            raise EsimError(f"{name} has no column {column!r}; it has {', '.join(columns)}")
+    mapped = [renamed.get(label, label) for label in spec.labels]
     labels = list(dict.fromkeys(mapped))
-    kept, gold = with_gold(name, rows, labels)
+    kept, gold = gold_of_pairs(name, rows, spec, labels)
     log.info("scoring %d pairs; %d without a label left out", len(kept), len(rows) - len(kept))
-    if blank := sum(not (pair.premise.strip() and pair.hypothesis.strip()) for pair in kept):
-        log.warning("%s: %d pairs have an empty sentence", name, blank)
+    num_empty = sum(not (pair.premise.strip() and pair.hypothesis.strip()) for pair in kept)
+    if num_empty:
+        log.warning("%s: %d pairs have an empty sentence", name, num_empty)
     if {"train"} < {pair.split for pair in kept}:
         log.warning("%s mixes rows marked train with others, and all are scored; see --by", name)
     blocks = []
     with ProgressBar("Scoring", "pairs", len(kept)) as progress:
-        for block in model._blocks(kept):
+        for block in score_blocks(scorers, in_blocks(kept)):
             blocks.append(block)
             progress.update(len(block.pairs))
     return Evaluation(
-        labels=labels,
-        merged=np.array([labels.index(label) for label in mapped]),
         pairs=kept,
         gold=gold,
         members=np.concatenate([block.members for block in blocks], axis=1),
+        label_map=np.array([labels.index(label) for label in mapped]),
         truncated=np.concatenate([block.truncated for block in blocks]),
         skipped=len(rows) - len(kept),
-        positive=positive_index(labels, model._members[0].spec.config.data.positive_label),
     )

@@ -1,61 +1,61 @@
-"""Scores from gold labels and predictions."""
+"""Metrics of classification, correlation and ranking, as functions of arrays."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy  # its parts are slow to import, and load on first use
 from jaxtyping import Bool, Float, Int, Shaped
 
-SCORE_NAMES = {
+METRIC_NAMES = {
     "accuracy": "Accuracy", "macro_f1": "Macro F1", "roc_auc": "ROC AUC",
-    "map": "MAP", "mrr": "MRR", "top_1": "Top 1", "top_5": "Top 5",
+    "pearson": "Pearson", "spearman": "Spearman",
+    "map": "MAP", "mrr": "MRR", "ndcg_10": "nDCG@10", "top_1": "Top 1", "top_5": "Top 5",
 }  # fmt: skip
 
-_Z_95 = 1.959964
+Scores = Float[np.ndarray, "pairs"]
+LogProbabilities = Float[np.ndarray, "pairs labels"]
 
 
-def wilson_interval(right: int, total: int) -> tuple[float, float]:
-    """The 95% interval of a share, which unlike the normal one holds near 0 and 1."""
-    centre = right + _Z_95**2 / 2
-    margin = _Z_95 * math.sqrt(right * (total - right) / total + _Z_95**2 / 4)
-    low, high = ((centre + sign * margin) / (total + _Z_95**2) for sign in (-1, 1))
-    return max(low, 0.0), min(high, 1.0)
+def wilson_interval(correct: int, total: int) -> tuple[float, float]:
+    """Return the 95% interval of a share. Unlike the normal one, it holds near 0 and 1."""
+    interval = scipy.stats.binomtest(correct, total).proportion_ci(method="wilson")
+    return float(interval.low), float(interval.high)
 
 
-def roc_auc(
-    positive: Bool[np.ndarray, "pairs"], scores: Float[np.ndarray, "pairs"]
-) -> float | None:
-    """The chance that a positive outscores a negative, if there are both. Ties count half."""
-    negatives = np.sort(scores[~positive])
-    if positive.all() or not positive.any():
+def roc_auc(is_positive: Bool[np.ndarray, "pairs"], scores: Scores) -> float | None:
+    """Return the chance that a positive outscores a negative, or None without both."""
+    if is_positive.all() or not is_positive.any():
         return None
-    below, up_to = (np.searchsorted(negatives, scores[positive], s) for s in ("left", "right"))
-    return float((below + up_to).mean() / 2 / len(negatives))
+    test = scipy.stats.mannwhitneyu(scores[is_positive], scores[~is_positive], method="asymptotic")
+    return float(test.statistic / is_positive.sum() / (~is_positive).sum())
 
 
-def compute_metrics(
+def classification_metrics(
     labels: Sequence[str],
     gold: Int[np.ndarray, "pairs"],
     predicted: Int[np.ndarray, "pairs"],
-    log_probabilities: Float[np.ndarray, "pairs labels"],
+    log_probabilities: LogProbabilities,
 ) -> dict[str, Any]:
-    """The rows of `confusion` are gold labels. Macro F1 averages the labels that occur in it."""
-    count, total = len(labels), len(gold)
+    """Return accuracy, F1 and their kin. Macro F1 averages the labels that occur."""
+    count = len(labels)
+    total = len(gold)
     confusion = np.bincount(gold * count + predicted, minlength=count**2).reshape(count, count)
-    right, support, chosen = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    f1 = 2 * right / np.maximum(support + chosen, 1)
+    correct = confusion.diagonal()
+    support = confusion.sum(axis=1)
+    chosen = confusion.sum(axis=0)
+    f1 = 2 * correct / np.maximum(support + chosen, 1)
     metrics = {
-        "accuracy": float(right.sum() / total),
-        "accuracy_interval": list(wilson_interval(int(right.sum()), total)),
+        "accuracy": float(correct.sum() / total),
+        "accuracy_interval": list(wilson_interval(int(correct.sum()), total)),
         "examples": total,
         "loss": float(-log_probabilities[np.arange(total), gold].mean()),
         "macro_f1": float(f1[support + chosen > 0].mean()),
         "majority_baseline": float(support.max() / total),
         "labels": {
             label: {
-                "precision": float(right[i] / max(chosen[i], 1)),
-                "recall": float(right[i] / max(support[i], 1)),
+                "precision": float(correct[i] / max(chosen[i], 1)),
+                "recall": float(correct[i] / max(support[i], 1)),
                 "f1": float(f1[i]),
                 "examples": int(support[i]),
             }
@@ -64,72 +64,84 @@ def compute_metrics(
         "confusion": confusion.tolist(),
     }
     if count == 2:
-        metrics["roc_auc"] = roc_auc(gold == 1, log_probabilities[:, 1] - log_probabilities[:, 0])
+        metrics["roc_auc"] = roc_auc(gold == 1, log_odds(log_probabilities, 1))
     return metrics
 
 
-def all_metrics(
-    labels: Sequence[str],
-    gold: Int[np.ndarray, "pairs"],
-    predicted: Int[np.ndarray, "pairs"],
-    log_probabilities: Float[np.ndarray, "pairs labels"],
-    queries: Shaped[np.ndarray, "pairs"],
-    positive: int | None,
-) -> dict[str, Any]:
-    """With those of ranking, if a label means a match and the queries have several candidates."""
-    metrics = compute_metrics(labels, gold, predicted, log_probabilities)
-    if positive is not None:
-        metrics |= ranking_metrics(queries, gold == positive, log_odds(log_probabilities, positive))
-    return metrics
-
-
-def ranking_metrics(
-    queries: Shaped[np.ndarray, "pairs"],
-    matches: Bool[np.ndarray, "pairs"],
-    scores: Float[np.ndarray, "pairs"],
-) -> dict[str, Any]:
-    """MAP, MRR and top-k, or nothing if most pairs are their query's only candidate.
-
-    A tie goes against the match, so the file's order never helps. A query without a match is left
-    out, and counted.
-    """
-    query = np.unique(queries, return_inverse=True)[1]
-    sizes, wanted = np.bincount(query), np.bincount(query, matches)
-    if 2 * np.count_nonzero(sizes == 1) > len(query) or not matches.any() or matches.all():
-        return {}
-    order = np.lexsort((matches, -scores, query))
-    query, found = query[order], matches[order]
-    rank = (np.arange(1, len(query) + 1) - (sizes.cumsum() - sizes)[query])[found]
-    so_far = (found.cumsum() - (wanted.cumsum() - wanted)[query])[found]
-    first = rank[so_far == 1]
+def correlations(gold: Scores, predicted: Scores) -> dict[str, float | None]:
+    """Return Pearson's and Spearman's correlation, which are None if a side is constant."""
+    if not np.ptp(gold) or not np.ptp(predicted):
+        return {"pearson": None, "spearman": None}
+    ranks = scipy.stats.rankdata([gold, predicted], axis=1)
     return {
-        "map": float((so_far / rank / wanted[query[found]]).sum() / len(first)),
-        "mrr": float((1 / first).mean()),
-        "top_1": float((first <= 1).mean()),
-        "top_5": float((first <= 5).mean()),
-        "queries": len(first),
-        "queries_without_match": len(sizes) - len(first),
+        "pearson": float(np.corrcoef(gold, predicted)[0, 1]),
+        "spearman": float(np.corrcoef(ranks)[0, 1]),
     }
 
 
-def log_odds(log_probabilities: Float[np.ndarray, "pairs labels"], label: int) -> np.ndarray:
+def ranking_metrics(
+    queries: Shaped[np.ndarray, "pairs"], gains: Shaped[np.ndarray, "pairs"], scores: Scores
+) -> dict[str, Any]:
+    """Return MAP, MRR, nDCG@10 and top-k, or nothing if most queries have one candidate.
+
+    The definitions are trec_eval's: a pair with a gain above 0 is a match, and nDCG's gains are
+    linear. A tie goes against the higher gain, so the file's order never helps. A query without a
+    match is left out, and counted.
+    """
+    query = np.unique(queries, return_inverse=True)[1]
+    gains = gains.astype(float)
+    sizes = np.bincount(query)
+    if 2 * np.count_nonzero(sizes == 1) > len(query) or not np.ptp(gains):
+        return {}
+    ranked = gains[np.lexsort((gains, -scores, query))]
+    ideal = gains[np.lexsort((-gains, query))]
+    query = np.sort(query)
+    rank = np.arange(1, len(query) + 1) - (sizes.cumsum() - sizes)[query]
+    is_match = ranked > 0
+    num_matches = np.bincount(query, is_match)
+    matches_so_far = is_match.cumsum() - (num_matches.cumsum() - num_matches)[query]
+    first_ranks = rank[is_match & (matches_so_far == 1)]
+    discount = np.where(rank <= 10, 1 / np.log2(rank + 1), 0)
+    has_match = num_matches > 0
+
+    def per_query(values: np.ndarray) -> np.ndarray:
+        return np.bincount(query, values)[has_match]
+
+    return {
+        "map": float((per_query(is_match * matches_so_far / rank) / num_matches[has_match]).mean()),
+        "mrr": float((1 / first_ranks).mean()),
+        "ndcg_10": float((per_query(ranked * discount) / per_query(ideal * discount)).mean()),
+        "top_1": float((first_ranks <= 1).mean()),
+        "top_5": float((first_ranks <= 5).mean()),
+        "queries": len(first_ranks),
+        "queries_without_match": len(sizes) - len(first_ranks),
+    }
+
+
+def log_odds(log_probabilities: LogProbabilities, label: int) -> np.ndarray:
+    """Return the log-odds of one label, which keep apart probabilities that round to 1."""
     others = np.delete(log_probabilities, label, axis=1)
     return np.asarray(log_probabilities[:, label] - np.logaddexp.reduce(others, axis=1))
 
 
-def best_threshold(matches: Bool[np.ndarray, "pairs"], odds: Float[np.ndarray, "pairs"]) -> float:
-    """The log-odds from which calling a pair a match gives the best macro F1.
+def average(members: Float[np.ndarray, "members pairs labels"]) -> LogProbabilities:
+    """Return the log of an ensemble's mean probability."""
+    return np.logaddexp.reduce(members, axis=0) - np.log(len(members))
+
+
+def best_threshold(is_match: Bool[np.ndarray, "pairs"], odds: Scores) -> float:
+    """Return the log-odds from which calling a pair a match gives the best macro F1.
 
     Each pair crosses the threshold gradually. A sharp cut would fit the noise of a small dev set.
     """
-    if matches.all() or not matches.any():
+    if is_match.all() or not is_match.any():
         return 0.0
     cuts = np.linspace(odds.min(), odds.max(), 200).clip(-15, 15)
     width = 0.5 * max(odds.std(), 1e-6) * len(odds) ** -0.2
 
     def macro_f1(cut: float) -> float:
         called = (1 + np.tanh((odds - cut) / width)) / 2
-        sides = (called, matches), (1 - called, ~matches)
+        sides = (called, is_match), (1 - called, ~is_match)
         return float(sum(said[gold].sum() / (said.sum() + gold.sum()) for said, gold in sides))
 
     return float(max(cuts, key=macro_f1))

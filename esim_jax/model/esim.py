@@ -10,24 +10,50 @@ from jaxtyping import Array, Float, Int
 
 from esim_jax import config
 from esim_jax.model import matching
-from esim_jax.model.attention import attend
-from esim_jax.model.dropout import PairDropout
-from esim_jax.model.inputs import PaddedPairs, Tokens, pad_together
-from esim_jax.model.layers import ENCODERS, Dense, Enhancement
-from esim_jax.model.pooling import POOLINGS
+from esim_jax.model.functional import POOLINGS, attend
+from esim_jax.model.inputs import PaddedPairs, Tokens, stack_sides
+from esim_jax.model.layers import ENCODERS, Dense, Enhancement, PairDropout
 
 
 class Output(NamedTuple):
+    """The logits, and each token's attention weights over the other sentence."""
+
     logits: Float[Array, "pairs labels"]
     premise_attention: Float[Array, "pairs premise hypothesis"]
     hypothesis_attention: Float[Array, "pairs hypothesis premise"]
 
 
 class ESIM(nn.Module):
-    """The network. Both sentences share every weight, so they are stacked and go through together.
+    """The ESIM network, as a Flax module.
 
-    From `encoder` to `pooling`, the attributes are the paper's ablations. Those after them are not
-    in the paper, and help on little data. All are named as in the `model` config.
+    Both sentences share every weight, so they are stacked and go through the layers together.
+
+    Attributes:
+        vocabulary_size: Rows in the trainable embedding table.
+        num_labels: Logits for each pair.
+        embedding_size: The table's width.
+        hidden_size: The width of each LSTM direction, and of the dense layers.
+        dropout: The probability of dropping a feature in training.
+        dtype: The type of the operands of matmuls with weights. Weights stay float32.
+        encoder: `lstm`, or `feedforward` for the paper's ablation.
+        attention: Which sentence attends: `both`, `premise` or `hypothesis`.
+        enhancement: `full`, or `concatenate` to leave out the difference and the product.
+        composition: `lstm` or `feedforward`.
+        pooling: `mean_max` or `sum`.
+        exact_match: Add a feature that says whether a token is in the other sentence.
+        soft_match: Add a token's largest cosine with the other sentence.
+        rarity: Add the log of a token's frequency rank.
+        symmetric: Give the same logits for either order of the sentences.
+        overlap_weight: Outside training, add so much word overlap to one logit.
+        match_label: The index of that logit.
+
+    Example:
+        >>> import jax, numpy as np
+        >>> module = esim_jax.ESIM(vocabulary_size=10, embedding_size=4, hidden_size=4)
+        >>> inputs = np.array([[4, 5, 6]]), np.array([3]), np.array([[7, 8]]), np.array([2])
+        >>> output, variables = jax.jit(module.init_with_output)(jax.random.key(0), *inputs)
+        >>> output.logits.shape, output.premise_attention.shape
+        ((1, 3), (1, 3, 2))
     """
 
     vocabulary_size: int
@@ -35,7 +61,7 @@ class ESIM(nn.Module):
     embedding_size: int = 300
     hidden_size: int = 300
     dropout: float = 0.5
-    dtype: DTypeLike = jnp.float32  # of the products' operands
+    dtype: DTypeLike = jnp.float32
     encoder: config.Encoder = "lstm"
     attention: config.Attention = "both"
     enhancement: config.Enhancement = "full"
@@ -46,7 +72,7 @@ class ESIM(nn.Module):
     rarity: bool = False
     symmetric: bool = False
     overlap_weight: float = 0.0
-    match_label: int = 1  # the logit that the overlap adds to
+    match_label: int = 1
 
     def __post_init__(self) -> None:
         config.check_choices(self)
@@ -54,52 +80,43 @@ class ESIM(nn.Module):
 
     @nn.compact
     def infer(self, pairs: PaddedPairs, *, train: bool = False) -> Output:
-        """The forward pass. `packing` only saves the layers work: it changes no result."""
-        drop = PairDropout(self.dropout if train else 0.0, pairs.places, name="dropout_masks")
+        """Run the forward pass: the paper's seven stages, in order."""
+        size = self.hidden_size
+        lengths = pairs.lengths
+        rate = self.dropout if train else 0.0
+        drop = PairDropout(rate, pairs.example_index, name="dropout_masks")
+
+        # 1. Embed.
         embedded = self.embed(pairs)
-        return self.compare(pairs, embedded, self.encode(pairs, embedded, drop), drop, train)
 
-    @nn.compact
-    def embed(self, pairs: PaddedPairs) -> Tokens:
-        """A word's trainable vector, and then its frozen one."""
-        shape = self.vocabulary_size, self.embedding_size
-        table = jnp.asarray(self.param("embedding", nn.initializers.normal(1), shape))
-        return jnp.concatenate([table[pairs.ids], pairs.vectors], axis=-1)[pairs.entries]
-
-    @nn.compact
-    def encode(self, pairs: PaddedPairs, embedded: Tokens, drop: PairDropout) -> Tokens:
-        """ā = BiLSTM(a) and b̄ = BiLSTM(b). So far, neither sentence depends on the other."""
+        # 2. Encode: ā = BiLSTM(a), and b̄ = BiLSTM(b).
         encode = self.sequence_layer(self.encoder, "encode")
-        return encode(drop.sentences(embedded), pairs.lengths, pairs.word_packing)
+        encoded = encode(drop.sentences(embedded), lengths, pairs.fast_for_words)
 
-    @nn.compact
-    def compare(
-        self, pairs: PaddedPairs, embedded: Tokens, encoded: Tokens, drop: PairDropout, train: bool
-    ) -> Output:
-        """From the two encodings to the logits."""
-        lengths, packing, size = pairs.lengths, pairs.packing, self.hidden_size
-
-        # Align: with e = ā · b̄, ã is the softmax of e over b̄, and b̃ that over ā.
+        # 3. Align: with e = ā · b̄, ã is the softmax of e over b̄, and b̃ that over ā.
         a, b = encoded
         a_weights, b_weights = attend(a, lengths[0], b, lengths[1])
-        a_weights *= self.attention != "hypothesis"
-        b_weights *= self.attention != "premise"
+        if self.attention == "hypothesis":
+            a_weights = jnp.zeros_like(a_weights)
+        if self.attention == "premise":
+            b_weights = jnp.zeros_like(b_weights)
         aligned = jnp.stack([a_weights @ b, b_weights @ a])
 
-        # Enhance: m = ReLU(W [ā; ã; ā − ã; ā ⊙ ã]).
+        # 4. Enhance: m = ReLU(W [ā; ã; ā − ã; ā ⊙ ã]).
         enhance = Enhancement(size, self.enhancement == "full", self.dtype, name="enhance")
-        enhanced = enhance(encoded, aligned, packing)
+        enhanced = drop.sentences(enhance(encoded, aligned, pairs.fast))
 
-        # Compose: v = BiLSTM(m).
+        # 5. Compose: v = BiLSTM(m). The match features are not in the paper.
         compose = self.sequence_layer(self.composition, "compose")
-        inputs = jnp.concatenate([drop.sentences(enhanced), *self.features(pairs, embedded)], -1)
-        composed = compose(inputs, lengths, packing)
+        inputs = jnp.concatenate([enhanced, *self.features(pairs, embedded)], axis=-1)
+        composed = compose(inputs, lengths, pairs.fast)
 
-        # Pool: [mean v_a; max v_a; mean v_b; max v_b]. If symmetric, also with a and b swapped.
-        orders = (1, -1) if self.symmetric else (1,)
-        pooled = [self.pool(composed[::order], lengths[::order]) for order in orders]
+        # 6. Pool: [mean v_a; max v_a; mean v_b; max v_b].
+        pooled = [self.pool(composed, lengths)]
+        if self.symmetric:
+            pooled.append(self.pool(composed[::-1], lengths[::-1]))
 
-        # Classify.
+        # 7. Classify.
         classify = Dense(size, self.dtype, name="classify")
         hidden = jnp.stack([nn.tanh(classify(drop(vector))) for vector in pooled]).mean(axis=0)
         logits = Dense(self.num_labels, name="output")(drop(hidden))
@@ -108,21 +125,32 @@ class ESIM(nn.Module):
             logits = logits.at[:, self.match_label].add(bonus)
         return Output(logits, a_weights, b_weights)
 
-    def features(self, pairs: PaddedPairs, embedded: Tokens) -> list[Tokens]:
-        """Further inputs of the composition, a number each."""
-        chosen = [matching.exact_match(pairs)] if self.exact_match else []
-        if self.soft_match:
-            trained = jax.lax.stop_gradient(embedded)
-            fixed = pairs.vectors[pairs.entries] if pairs.vectors.size else trained
-            chosen.append(matching.soft_match(pairs, fixed))
-        if self.rarity:
-            chosen.append(pairs.rarity)
-        return [matching.SCALE * (x[..., None] - 0.5) for x in chosen]
+    def embed(self, pairs: PaddedPairs) -> Tokens:
+        """Concatenate each token's trainable vector and its frozen one."""
+        shape = self.vocabulary_size, self.embedding_size
+        table = jnp.asarray(self.param("embedding", nn.initializers.normal(1), shape))
+        return jnp.concatenate([table[pairs.ids], pairs.vectors], axis=-1)[pairs.entries]
 
     def sequence_layer(self, kind: str, name: str) -> nn.Module:
+        """Create the encoding layer or the composition layer."""
         return ENCODERS[kind](self.hidden_size, self.dtype, name=name)
 
+    def features(self, pairs: PaddedPairs, embedded: Tokens) -> list[Tokens]:
+        """Return the match features that are switched on, each one number for every token."""
+        features = []
+        if self.exact_match:
+            features.append(matching.exact_match(pairs))
+        if self.soft_match:
+            vectors = jax.lax.stop_gradient(embedded)
+            if pairs.vectors.size:
+                vectors = pairs.vectors[pairs.entries]
+            features.append(matching.soft_match(pairs, vectors))
+        if self.rarity:
+            features.append(pairs.rarity)
+        return [matching.SCALE * (feature[..., None] - 0.5) for feature in features]
+
     def pool(self, x: Tokens, lengths: Int[Array, "2 pairs"]) -> Float[Array, "pairs pooled"]:
+        """Pool each sentence, and concatenate the two vectors."""
         a, b = POOLINGS[self.pooling](x, lengths)
         return jnp.concatenate([a, b], axis=-1)
 
@@ -136,20 +164,32 @@ class ESIM(nn.Module):
         hypothesis_vectors: Float[ArrayLike, "pairs hypothesis frozen"] | None = None,
         *,
         train: bool = False,
-        **text: ArrayLike,
+        **match_inputs: ArrayLike,
     ) -> Output:
-        """Classify padded pairs. The vectors are the dual embedding's frozen half.
+        """Classify padded pairs. `load_encoder` makes all of these inputs from text.
 
-        With `train`, dropout draws from the `dropout` RNG stream. The match features need each
-        side's `_words` and `_rarity` too, which `load_encoder` makes.
+        Args:
+            premise_ids: Each token's row in the trainable table.
+            premise_lengths: The number of real tokens in each premise.
+            hypothesis_ids: As for the premises.
+            hypothesis_lengths: As for the premises.
+            premise_vectors: Each token's frozen vector, with the dual embedding.
+            hypothesis_vectors: As for the premises.
+            train: Whether to apply dropout, which draws from the `dropout` RNG stream.
+            **match_inputs: With match features, each side's `_words` and `_rarity`.
+
+        Returns:
+            The `logits`, `premise_attention` and `hypothesis_attention`.
         """
-        pairs = pad_together(
+        features = self.exact_match, self.soft_match, self.rarity, self.overlap_weight
+        pairs = stack_sides(
             (premise_ids, hypothesis_ids),
             (premise_lengths, hypothesis_lengths),
             (premise_vectors, hypothesis_vectors),
-            text,
-            needs_text=any([self.exact_match, self.soft_match, self.rarity, self.overlap_weight]),
+            match_inputs,
+            has_match_features=any(features),
         )
         logits, a_weights, b_weights = self.infer(pairs, train=train)
-        a, b = jnp.shape(premise_ids)[1], jnp.shape(hypothesis_ids)[1]
-        return Output(logits, a_weights[:, :a, :b], b_weights[:, :b, :a])
+        a_len = jnp.shape(premise_ids)[1]
+        b_len = jnp.shape(hypothesis_ids)[1]
+        return Output(logits, a_weights[:, :a_len, :b_len], b_weights[:, :b_len, :a_len])

@@ -1,68 +1,109 @@
 """What the forward pass reads: both sides of each pair, padded alike and stacked."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Float, Int
 
-from esim_jax.batch import SIDES, Batch
-from esim_jax.model.masks import masked
-from esim_jax.model.packed.layout import Packing
+from esim_jax.batch import SIDES
+from esim_jax.model.functional import mask_padding
+from esim_jax.model.lstm import Weights
 
-Tokens = Float[Array, "2 pairs steps _"]  # a vector for each token of both sides
+Tokens = Float[Array, "2 pairs seq_len _"]  # a vector for each token of both sides
+
+
+@runtime_checkable
+class FastPath(Protocol):
+    """Versions of the layers' computations that skip the padding. `packed/` implements them."""
+
+    def bilstm(self, forward: Weights, backward: Weights, x: Array, dtype: DTypeLike) -> Array: ...
+
+    def dense(self, x: Array, kernel: ArrayLike, bias: ArrayLike, dtype: DTypeLike) -> Array: ...
+
+    def enhance(
+        self, x: Array, aligned: Array, kernel: ArrayLike, bias: ArrayLike, dtype: DTypeLike
+    ) -> Array: ...
+
+    def tree_lstm(self, x: Array, weights: Sequence[ArrayLike], dtype: DTypeLike) -> Array: ...
 
 
 class PaddedPairs(NamedTuple):
-    ids: Int[Array, "entries"]  # the words in use: their rows of the trainable table,
-    vectors: Float[Array, "entries frozen"]  # and their frozen vectors
-    entries: Int[Array, "2 pairs steps"]  # each token's index in those two
-    words: Int[Array, "2 pairs steps"]  # equal where the text is
-    rarity: Float[Array, "2 pairs steps"]
+    """A batch of pairs. The axis of size 2 is the side: premise, then hypothesis.
+
+    Attributes:
+        ids: The rows of the trainable table that the batch uses.
+        vectors: The frozen vectors of the same entries.
+        entries: Each token's index in `ids` and `vectors`.
+        words: Numbers that are equal where two tokens' text is, even if both are unknown.
+        rarity: Each token's rarity, as in `Lexicon`.
+        lengths: Tokens in each sentence.
+        example_index: Each pair's index in the global batch, which seeds its dropout.
+        fast: Saves the layers work, and changes no result.
+        fast_for_words: The same, with the shortcuts that an input of word embeddings allows.
+    """
+
+    ids: Int[Array, "entries"]
+    vectors: Float[Array, "entries frozen"]
+    entries: Int[Array, "2 pairs seq_len"]
+    words: Int[Array, "2 pairs seq_len"]
+    rarity: Float[Array, "2 pairs seq_len"]
     lengths: Int[Array, "2 pairs"]
-    places: Int[Array, "pairs"]  # in the global batch; they seed the dropout
-    packing: Packing | None = None
-    word_packing: Packing | None = None  # the same, with the shortcuts that embeddings allow
+    example_index: Int[Array, "pairs"]
+    fast: FastPath | None = None
+    fast_for_words: FastPath | None = None
 
 
-def pad_together(
+def stack_sides(
     ids: Sequence[Any],
     lengths: Sequence[Any],
     vectors: Sequence[Any],
-    text: dict[str, Any],
+    match_inputs: Mapping[str, ArrayLike],
     *,
-    needs_text: bool,
+    has_match_features: bool,
 ) -> PaddedPairs:
-    """From a premise's and a hypothesis's arrays. Without a frozen table, the vectors are None."""
+    """Pad the premises' and the hypotheses' arrays to one length, and stack them.
+
+    Args:
+        ids: Both sides' token ids.
+        lengths: Both sides' lengths.
+        vectors: Both sides' frozen vectors, or None twice.
+        match_inputs: Both sides' `_words` and `_rarity`, by name.
+        has_match_features: Whether the network reads `match_inputs`.
+    """
     if (vectors[0] is None) != (vectors[1] is None):
         raise ValueError("give both premise_vectors and hypothesis_vectors, or neither")
-    wanted = [f"{side}_{kind}" for kind in ("words", "rarity") for side in SIDES] * needs_text
-    if text.keys() != set(wanted):
-        raise TypeError(f"this network's further inputs are {wanted}, not {list(text)}")
+    expected = [f"{side}_{kind}" for kind in ("words", "rarity") for side in SIDES]
+    if not has_match_features:
+        expected = []
+    if match_inputs.keys() != set(expected):
+        raise TypeError(f"this network's further inputs are {expected}, not {list(match_inputs)}")
     if vectors[0] is None:
         vectors = [jnp.zeros((*side.shape, 0)) for side in ids]
-    steps, counts = max(side.shape[1] for side in ids), jnp.stack(lengths)
+    seq_len = max(side.shape[1] for side in ids)
+    both_lengths = jnp.stack(lengths)
 
-    def stacked(sides: Sequence[Any]) -> Array:
-        wide = [jnp.pad(x, [(0, 0), (0, steps - x.shape[1]), (0, 0)]) for x in sides]
-        return masked(jnp.stack(wide), counts)
+    def stack_vectors(sides: Sequence[Any]) -> Array:
+        padded = [jnp.pad(x, [(0, 0), (0, seq_len - x.shape[1]), (0, 0)]) for x in sides]
+        return mask_padding(jnp.stack(padded), both_lengths)
 
-    def numbers(sides: Sequence[Any]) -> Array:
-        return stacked([x[..., None] for x in sides])[..., 0]
+    def stack_numbers(sides: Sequence[Any]) -> Array:
+        return stack_vectors([x[..., None] for x in sides])[..., 0]
 
-    given = [text[name] for name in wanted] or [*ids, *(0.0 * side for side in ids)]
-    both, frozen = numbers(ids), jax.lax.collapse(stacked(vectors), 0, 3)
-    entries = jnp.arange(both.size).reshape(both.shape)  # every token has its own
-    tokens = both.ravel(), frozen, entries, numbers(given[:2]), numbers(given[2:])
-    return PaddedPairs(*tokens, counts, jnp.arange(len(ids[0])))
-
-
-def from_batch(batch: Batch, *, train: bool) -> PaddedPairs:
-    ids, vectors, rarity = map(jnp.asarray, batch.lexicon)
-    packing, distinct = Packing.of(batch.packing, len(batch.places)), len(batch.lexicon.ids)
-    word_packing = packing._replace(frozen=vectors.shape[-1])
-    if not train and distinct < batch.packing.size:  # dropout makes a word's tokens differ
-        word_packing = word_packing.sharing(batch.words, distinct)
-    tokens = ids, vectors, batch.words, batch.words, rarity[batch.words]
-    return PaddedPairs(*tokens, batch.lengths, batch.places, packing, word_packing)
+    both_ids = stack_numbers(ids)
+    words = both_ids
+    rarity = jnp.zeros(both_ids.shape)
+    if has_match_features:
+        words = stack_numbers([match_inputs[f"{side}_words"] for side in SIDES])
+        rarity = stack_numbers([match_inputs[f"{side}_rarity"] for side in SIDES])
+    return PaddedPairs(
+        ids=both_ids.ravel(),
+        vectors=jax.lax.collapse(stack_vectors(vectors), 0, 3),
+        entries=jnp.arange(both_ids.size).reshape(both_ids.shape),  # one for every token
+        words=words,
+        rarity=rarity,
+        lengths=both_lengths,
+        example_index=jnp.arange(len(ids[0])),
+    )

@@ -1,44 +1,72 @@
-"""The paper's syntactic model: ESIM over the nodes of binary trees, with tree-LSTMs."""
+"""The paper's syntactic model: ESIM over the nodes of binary trees, with tree-LSTMs.
+
+A sentence of n tokens has 2n − 1 nodes. Leaves are at even positions, and inner nodes at odd ones.
+"""
 
 from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
+from jax.nn import sigmoid, tanh
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
 from esim_jax.model.esim import ESIM, Output
-from esim_jax.model.inputs import PaddedPairs, Tokens
+from esim_jax.model.functional import Lengths
+from esim_jax.model.inputs import FastPath, PaddedPairs, Tokens
 from esim_jax.model.layers import FeedForward, orthogonal, xavier, zeros
-from esim_jax.model.masks import Lengths
-from esim_jax.model.packed.layout import Packing
-from esim_jax.model.packed.products import project
-from esim_jax.model.packed.tree_lstm import node_packing, tree_lstm
+
+
+def leaf_cell(x: Array) -> Array:
+    """Return a leaf's state `[h; c]`. `x` is the input's share of the gates i, f, u, o."""
+    i, _, u, o = jnp.split(x, 4, axis=-1)
+    c = sigmoid(i) * tanh(u)
+    return jnp.concatenate([sigmoid(o) * tanh(c), c], axis=-1)
+
+
+def inner_cell(x: Array, recurrent: Array, c_children: Float[Array, "rows 2 hidden"]) -> Array:
+    """Return an inner node's state `[h; c]`.
+
+    Args:
+        x: The input's share of the gates i, f, u, o.
+        recurrent: The children's share of the gates i, fL, fR, u, o.
+        c_children: The cell states of the left and the right child.
+    """
+    x_i, x_f, x_u, x_o = jnp.split(x, 4, axis=-1)
+    r_i, r_left, r_right, r_u, r_o = jnp.split(recurrent, 5, axis=-1)
+    c = (
+        sigmoid(x_f + r_left) * c_children[:, 0]
+        + sigmoid(x_f + r_right) * c_children[:, 1]
+        + sigmoid(x_i + r_i) * tanh(x_u + r_u)
+    )
+    return jnp.concatenate([sigmoid(x_o + r_o) * tanh(c), c], axis=-1)
 
 
 class TreeLSTM(nn.Module):
+    """A bottom-up binary tree-LSTM. `fast` knows the trees, and applies the cells above."""
+
     size: int
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, x: Tokens, lengths: Lengths, packing: Packing) -> Tokens:
+    def __call__(self, x: Tokens, lengths: Lengths, fast: FastPath) -> Tokens:
         kernel = self.param("input_kernel", xavier, (x.shape[-1], 4 * self.size))
         recurrent = self.param("recurrent_kernel", orthogonal, (2 * self.size, 5 * self.size))
         # No forget bias: two open gates would let the cell grow with the tree's depth.
         bias = self.param("bias", zeros, (4 * self.size,))
-        inputs = project(x, kernel, packing, self.dtype) + bias
-        return packing.pad(tree_lstm(inputs, jnp.asarray(recurrent, self.dtype), packing.children))
+        return fast.tree_lstm(x, (kernel, recurrent, bias), self.dtype)
 
 
 class TreeESIM(ESIM):
-    """It reads `as_nodes(pairs)`, where n tokens are 2n − 1 nodes: leaf, inner node, leaf..."""
+    """ESIM with tree-LSTMs in place of both BiLSTMs, and the roots added to the pooled vector."""
 
-    @nn.compact
     def embed(self, pairs: PaddedPairs) -> Tokens:
+        """Embed the leaves as words, and every inner node as one learnt vector."""
         x = super().embed(pairs)
-        # From zero: a start as large as a word's learns more slowly.
-        inner = self.param("inner_node", zeros, x.shape[-1:])
-        return jnp.where(jnp.arange(x.shape[2])[:, None] % 2, inner, x)
+        # It starts at zero: a start as large as a word's learns more slowly.
+        inner_node = self.param("inner_node", zeros, x.shape[-1:])
+        is_inner = jnp.arange(x.shape[2]) % 2 == 1
+        return jnp.where(is_inner[:, None], inner_node, x)
 
     def sequence_layer(self, kind: str, name: str) -> nn.Module:
         if kind == "feedforward":
@@ -51,12 +79,4 @@ class TreeESIM(ESIM):
         return jnp.concatenate([*roots, super().pool(x, lengths)], axis=-1)
 
     def __call__(self, *inputs: Any, **named: Any) -> Output:
-        raise ValueError("padded ids hold no trees; use esim_jax.load, or `infer` on `as_nodes`")
-
-
-def as_nodes(pairs: PaddedPairs, children: Int[Array, "2 pairs steps 2"]) -> PaddedPairs:
-    packing = node_packing(pairs.lengths, children, pairs.packing)
-    entries, words, rarity = (jnp.repeat(x, 2, axis=2) for x in pairs[2:5])
-    rarity = rarity.at[:, :, 1::2].set(0)  # an inner node matches nothing
-    nodes = jnp.maximum(2 * pairs.lengths - 1, 0)
-    return PaddedPairs(*pairs[:2], entries, words, rarity, nodes, pairs.places, packing, packing)
+        raise ValueError("padded ids hold no trees; predict with the Model from esim_jax.load")

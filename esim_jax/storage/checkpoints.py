@@ -4,6 +4,7 @@ They hold whole host arrays, so one that any number of devices wrote restores on
 """
 
 import contextlib
+import glob
 import logging
 import zlib
 from collections.abc import Iterable, Iterator
@@ -15,10 +16,10 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
+from esim_jax.distributed import is_primary
 from esim_jax.errors import EsimError, brief
-from esim_jax.hosts import is_primary
-from esim_jax.paths import is_remote, list_folder
-from esim_jax.storage.spec import damaged
+from esim_jax.io import is_remote, list_folder
+from esim_jax.storage.folder import damaged
 
 log = logging.getLogger(__name__)
 
@@ -28,18 +29,20 @@ _PROGRESS = "progress"
 
 
 class DamagedCheckpointError(Exception):
-    pass
+    """One checkpoint cannot be read, though another may."""
 
 
 class Checkpoints:
     """A checkpoint has named trees of arrays, and JSON `progress` with `step` and `best_step`."""
 
     def __init__(self, workdir: Path) -> None:
-        self._workdir, self._folder = workdir, epath.Path(workdir) / FOLDER
+        self._workdir = workdir
+        self._folder = epath.Path(workdir) / FOLDER
         self._saver: ocp.AsyncCheckpointer | None = None
+        self._shapes: dict[Any, list[tuple[int, ...]]] = {}  # of the trees being saved, by folder
 
     def steps(self) -> list[int]:
-        """The complete checkpoints, newest first."""
+        """Return the steps of the complete checkpoints, newest first."""
         paths = [path for path in self._entries() if path.name.isdecimal()]
         # In a bucket, Orbax writes in place and then adds a marker. Elsewhere it renames.
         marked = is_remote(self._folder)
@@ -52,21 +55,33 @@ class Checkpoints:
         checksums = {name: _checksum(tree) for name, tree in trees.items()}
         items: dict[str, Any] = {name: ocp.args.PyTreeSave(tree) for name, tree in trees.items()}
         items[_PROGRESS] = ocp.args.JsonSave(progress | {"checksums": checksums})
-        self._saver = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler())
+        path = self._folder / str(progress["step"])
+        self._shapes = {path / name: _shapes(tree) for name, tree in trees.items()}
+        # Orbax globs the path to merge its OCDBT files, and finds none under "lr[0.1]".
+        tree_handler = ocp.PyTreeCheckpointHandler(use_ocdbt=not glob.has_magic(str(path)))
+        handlers = ocp.DefaultCheckpointHandlerRegistry()
+        handlers.add(_PROGRESS, ocp.args.JsonSave, ocp.JsonCheckpointHandler())
+        for name in trees:
+            handlers.add(name, ocp.args.PyTreeSave, tree_handler)
+        self._saver = ocp.AsyncCheckpointer(
+            ocp.CompositeCheckpointHandler(handler_registry=handlers)
+        )
         with self._writing():
-            self._saver.save(self._folder / str(progress["step"]), args=ocp.args.Composite(**items))
+            self._saver.save(path, args=ocp.args.Composite(**items))
 
     def wait(self) -> None:
-        """Finish the save in progress, and drop the checkpoints that it makes needless."""
-        saver, self._saver = self._saver, None
+        """Finish the save in progress, check it, and drop the checkpoints that it replaces."""
+        saver = self._saver
+        self._saver = None
         if saver:
             with self._writing():
                 saver.close()
             if is_primary():
+                self._verify()
                 self._drop_old()
 
     def newest(self, *names: str) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Those of the named trees that the newest readable checkpoint has, and its progress."""
+        """Return the named trees of the newest readable checkpoint, and its progress."""
         steps = self.steps()
         for step in steps:
             try:
@@ -78,7 +93,7 @@ class Checkpoints:
         raise EsimError(f"{self._workdir} has no checkpoint yet; let it train for longer")
 
     def best(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The `weights` that scored best on dev, or else the newest, and their progress."""
+        """Return the `weights` that scored best on dev, or else the newest, and their progress."""
         while True:
             steps = self.steps()
             trees, progress = self.newest("weights")
@@ -119,6 +134,19 @@ class Checkpoints:
             raise DamagedCheckpointError("a checksum is wrong")
         return trees, progress
 
+    def _verify(self) -> None:
+        """Check that the last save can be read back, from its metadata and not its arrays."""
+        for path, shapes in self._shapes.items():
+            try:
+                if _shapes(ocp.PyTreeCheckpointHandler().metadata(path).tree) != shapes:
+                    raise ValueError("arrays are missing")
+            except Exception as error:
+                raise EsimError(
+                    f"the checkpoint {path.parent} was written, but cannot be read back "
+                    f"({brief(error)}). Earlier checkpoints are intact; copy the workdir to "
+                    "another path or disk, and go on from there"
+                ) from error
+
     def _drop_old(self) -> None:
         """Keep the newest two, so that one can stand in for the other, and the best of each."""
         # Orbax's manager finds the best by metrics that version 1 lacks, and would delete it.
@@ -139,6 +167,10 @@ class Checkpoints:
                 f"cannot write a checkpoint in {self._folder}: {brief(error)}. Is the disk full? "
                 "Earlier checkpoints are intact; make room, and run the same command again"
             ) from error
+
+
+def _shapes(tree: Any) -> list[tuple[int, ...]]:
+    return [tuple(leaf.shape) for leaf in jax.tree.leaves(tree)]
 
 
 def _checksum(tree: Any) -> int:

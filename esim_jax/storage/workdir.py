@@ -1,4 +1,4 @@
-"""Claiming a folder for one training run."""
+"""Claim a folder for one training run."""
 
 import contextlib
 import fcntl
@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from esim_jax.errors import EsimError, brief
-from esim_jax.paths import is_remote
-from esim_jax.storage import checkpoints, spec
+from esim_jax.io import is_remote
+from esim_jax.storage import checkpoints, folder
 
-METRICS, TENSORBOARD, LEARNING_CURVE = "metrics.jsonl", "tensorboard", "learning_curve.png"
+METRICS = "metrics.jsonl"
+TENSORBOARD = "tensorboard"
+LEARNING_CURVE = "learning_curve.png"
 
 _MARKER = ".esim-workdir"
-_OWN = (*spec.FILES, checkpoints.FOLDER, METRICS, TENSORBOARD, LEARNING_CURVE)
+_RUN_FILES = (*folder.SPEC_FILES, checkpoints.FOLDER, METRICS, TENSORBOARD, LEARNING_CURVE)
 
 
 @contextlib.contextmanager
@@ -44,18 +46,19 @@ def claim(workdir: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            if not any((workdir / name).exists() for name in _OWN):  # the run never began
+            if not any((workdir / name).exists() for name in _RUN_FILES):  # the run never began
                 marker.unlink()
                 if is_new and not any(workdir.iterdir()):
                     workdir.rmdir()
 
 
 def _refuse_if_in_use(workdir: Path) -> None:
-    if (workdir / spec.MANIFEST).exists():
+    if (workdir / folder.MANIFEST).exists():
         with contextlib.suppress(EsimError):
-            if spec.read_manifest(workdir).kind == "workdir":
+            if folder.read_manifest(workdir).kind == "workdir":
                 return  # copied without its hidden files
-    if clashes := [name for name in _OWN if (workdir / name).exists()]:
+    clashes = [name for name in _RUN_FILES if (workdir / name).exists()]
+    if clashes:
         raise EsimError(
             f"{workdir} is not a workdir, and its {clashes[0]} would be overwritten; choose "
             "another --workdir"

@@ -1,107 +1,162 @@
-"""The training loop: when to log, score dev, save and stop."""
+"""The training loop: batch, step, log, evaluate, save."""
 
+import contextlib
 import dataclasses
 import logging
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
-from esim_jax.config import TrainConfig
-from esim_jax.data.batches.batcher import Batcher
-from esim_jax.hosts import from_all_hosts, is_primary
-from esim_jax.progress import ProgressBar
+import jax
+
+from esim_jax.distributed import all_gather, is_primary
+from esim_jax.logs import ProgressBar
 from esim_jax.storage.checkpoints import Checkpoints
 from esim_jax.storage.workdir import LEARNING_CURVE, TENSORBOARD
-from esim_jax.training.logs import Logs
-from esim_jax.training.profiling import profiler
+from esim_jax.training.metrics_log import MetricsLog
+from esim_jax.training.step import Trainer, require_finite
 from esim_jax.training.stopping import Interrupted, stop_requests
-from esim_jax.training.trainer import Trainer, require_finite
-from esim_jax.training.validation import chosen_record, criterion, dev_baseline, judge, score_dev
+from esim_jax.training.validation import Validation, chosen_record
 
 log = logging.getLogger(__name__)
 
+_STEPS_BEFORE_PROFILE = 10  # which compile
+_MIN_COMPILE_SECONDS = 0.5
 
-def train_to_the_end(
-    trainer: Trainer, dev: dict[str, Batcher], workdir: Path, checkpoints: Checkpoints
+
+def train_loop(
+    trainer: Trainer, validation: Validation, workdir: Path, checkpoints: Checkpoints
 ) -> None:
-    config, schedule = trainer.config, trainer.schedule
-    baseline = dev_baseline(trainer.spec)
-    logs, saved_at = Logs(workdir, schedule.step), time.monotonic()
-    with stop_requests() as stop_requested, profiler(trainer, str(workdir / TENSORBOARD)) as trace:
+    """Train until the run is finished. On a signal, save and raise `Interrupted`."""
+    config = trainer.config
+    schedule = trainer.schedule
+    metrics = MetricsLog(workdir, schedule.step)
+    profiler = _Profiler(trainer, workdir)
+    saved_at = time.monotonic()
+    with stop_requests() as stop_requested, contextlib.closing(profiler):
         try:
-            while not (reason := schedule.why_finished(config, trainer.steps_an_epoch)):
-                for scored in logged_steps(trainer, dev, logs):
-                    trace()
-                    stop = stop_requested(schedule.step)
-                    if scored or stop or _save_is_due(config, schedule.step, saved_at):
-                        _save(trainer, logs, checkpoints)
-                        saved_at = time.monotonic()
-                    if stop:
-                        raise Interrupted(stop, schedule.step)
-                _draw(trainer, logs, baseline, workdir)
+            while not schedule.why_finished(config, trainer.steps_per_epoch):
+                with _Meter(trainer) as meter:
+                    for num_pairs, inputs in trainer.rest_of_epoch():
+                        started = time.time()
+                        trainer.step(inputs)
+                        meter.add(num_pairs, time.time() - started)
+                        profiler.after_step()
+
+                        ends_epoch = schedule.step % trainer.steps_per_epoch == 0
+                        evaluates = ends_epoch or schedule.step == config.max_steps
+                        is_regular = ends_epoch or schedule.step % config.log_every == 0
+                        if is_regular or evaluates:
+                            record = meter.record(restart=is_regular)
+                            if evaluates:
+                                record |= validation.score(trainer)
+                                schedule.threshold = record.get("dev_threshold")
+                            if ends_epoch:
+                                metric = validation.criterion(record)
+                                schedule.end_epoch(config, metric, record[f"dev_{metric}"])
+                            metrics.add(record)
+
+                        signal_number = stop_requested(schedule.step)
+                        if evaluates or signal_number or _save_is_due(trainer, saved_at):
+                            _save(trainer, metrics, checkpoints)
+                            saved_at = time.monotonic()
+                        if signal_number:
+                            raise Interrupted(signal_number, schedule.step)
+                        if evaluates:
+                            break
+                _draw_curve(trainer, validation, metrics, workdir)
         finally:
             checkpoints.wait()
     if not (workdir / LEARNING_CURVE).exists():
-        _draw(trainer, logs, baseline, workdir)
-    judge(chosen_record(logs.records, schedule.best_step), baseline, config.select_by)
+        _draw_curve(trainer, validation, metrics, workdir)
+    validation.warn_if_weak(chosen_record(metrics.records, schedule.best_step))
+    reason = schedule.why_finished(config, trainer.steps_per_epoch)
     log.info("%s is finished at step %d: %s", workdir, schedule.step, reason)
 
 
-def logged_steps(trainer: Trainer, dev: dict[str, Batcher], logs: Logs) -> Iterator[bool]:
-    """Train until dev is next scored. After each step, yield whether that has happened."""
-    config, schedule, epoch = trainer.config, trainer.schedule, trainer.schedule.epochs + 1
-    done = schedule.step % trainer.steps_an_epoch * config.batch_size
-    pairs, since = 0, time.perf_counter()  # since the last record
-    with ProgressBar(f"Epoch {epoch}", "pairs", len(trainer.batcher), done) as progress:
-        for count in trainer.rest_of_epoch():
-            progress.update(count)
-            pairs += count
-            ends_epoch = schedule.step % trainer.steps_an_epoch == 0
-            due = ends_epoch or schedule.step % config.log_every == 0
-            scores = ends_epoch or schedule.step == config.max_steps
-            if due or scores:
-                trainer.collect_losses()
-                record = {
-                    "step": schedule.step,
-                    "epoch": epoch,
-                    "loss": schedule.mean_loss(restart=due),
-                    "learning_rate": trainer.rate,
-                    "pairs_per_second": round(pairs / (time.perf_counter() - since), 1),
-                } | (score_dev(trainer, dev) if scores else {})
-                if scores:
-                    schedule.threshold = record.get("dev_threshold")
-                if ends_epoch:
-                    name = criterion(config.select_by, record)
-                    schedule.end_epoch(config, name, record[f"dev_{name}"])
-                progress.set_postfix_str(f"loss {record['loss']:.4f}", refresh=False)
-                logs.add(record)
-                pairs, since = 0, time.perf_counter()
-            yield scores
-            if scores:
-                return
+class _Meter(ProgressBar):
+    """An epoch's progress bar, which also makes the log's records."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        self._trainer = trainer
+        self._epoch = trainer.schedule.epochs + 1
+        self._pairs = 0  # since the last record
+        self._since = time.perf_counter()
+        self._step_seconds = 0.0
+        done = trainer.schedule.step % trainer.steps_per_epoch * trainer.config.batch_size
+        super().__init__(f"Epoch {self._epoch}", "pairs", len(trainer.batcher), done)
+
+    def add(self, num_pairs: int, seconds: float) -> None:
+        """Count a step. One that took far longer than the last has compiled, which won't recur."""
+        if seconds > max(_MIN_COMPILE_SECONDS, 10 * self._step_seconds):
+            self.leave_out(seconds)
+        self._step_seconds = seconds
+        self._pairs += num_pairs
+        self.update(num_pairs)
+
+    def record(self, *, restart: bool) -> dict[str, float]:
+        """Wait for the dispatched steps, and return their log record."""
+        trainer = self._trainer
+        trainer.collect_losses()
+        record = {
+            "step": trainer.schedule.step,
+            "epoch": self._epoch,
+            "loss": trainer.schedule.mean_loss(restart=restart),
+            "learning_rate": trainer.learning_rate,
+            "pairs_per_second": round(self._pairs / (time.perf_counter() - self._since), 1),
+        }
+        self.set_postfix_str(f"loss {record['loss']:.4f}", refresh=False)
+        self._pairs = 0
+        self._since = time.perf_counter()
+        return record
 
 
-def _save_is_due(config: TrainConfig, step: int, saved_at: float) -> bool:
+class _Profiler(contextlib.ExitStack):
+    """Traces `train.profile_steps` steps for TensorBoard."""
+
+    def __init__(self, trainer: Trainer, workdir: Path) -> None:
+        super().__init__()
+        self._trainer = trainer
+        self._folder = str(workdir / TENSORBOARD)
+        self._first = trainer.schedule.step + _STEPS_BEFORE_PROFILE
+
+    def after_step(self) -> None:
+        step = self._trainer.schedule.step
+        count = self._trainer.config.profile_steps
+        if count and step in (self._first, self._first + count):
+            self._trainer.collect_losses()
+            self.close()
+            if step == self._first:
+                self.enter_context(jax.profiler.trace(self._folder))
+
+
+def _save_is_due(trainer: Trainer, saved_at: float) -> bool:
+    config = trainer.config
+    step = trainer.schedule.step
     if not config.checkpoint_seconds:
         return step % config.checkpoint_every == 0
     # The hosts wait for each other at a log record anyway. The first one's clock counts.
-    late = time.monotonic() - saved_at >= config.checkpoint_seconds
-    return step % config.log_every == 0 and bool(from_all_hosts(late)[0])
+    is_late = time.monotonic() - saved_at >= config.checkpoint_seconds
+    return step % config.log_every == 0 and bool(all_gather(is_late)[0])
 
 
-def _save(trainer: Trainer, logs: Logs, checkpoints: Checkpoints) -> None:
+def _save(trainer: Trainer, metrics: MetricsLog, checkpoints: Checkpoints) -> None:
     trainer.collect_losses()
     checkpoints.wait()
-    require_finite(
-        trees := trainer.state.saved(), f"the weights at step {trainer.schedule.step} are"
-    )
-    logs.flush()
+    trees = trainer.checkpoint_trees()
+    require_finite(trees, f"the weights at step {trainer.schedule.step} are")
+    metrics.flush()
     checkpoints.save(trees, dataclasses.asdict(trainer.schedule))
 
 
-def _draw(trainer: Trainer, logs: Logs, baseline: dict[str, float], workdir: Path) -> None:
+def _draw_curve(
+    trainer: Trainer, validation: Validation, metrics: MetricsLog, workdir: Path
+) -> None:
     from esim_jax.inference.plots import draw_learning_curve  # Matplotlib is slow to import
 
-    if is_primary() and (chosen := chosen_record(logs.records, trainer.schedule.best_step)):
-        key, path = criterion(trainer.config.select_by, chosen), workdir / LEARNING_CURVE
-        draw_learning_curve(logs.records, key, chosen["step"], baseline.get(key), path)
+    chosen = chosen_record(metrics.records, trainer.schedule.best_step)
+    if is_primary() and chosen:
+        metric = validation.criterion(chosen)
+        baseline = validation.baseline.get(metric)
+        draw_learning_curve(
+            metrics.records, metric, chosen["step"], baseline, workdir / LEARNING_CURVE
+        )

@@ -1,135 +1,190 @@
-"""Starting or resuming a run in its workdir."""
+"""Start or resume a run in its workdir."""
 
 import contextlib
 import dataclasses
 import logging
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import optax
-from ml_collections import ConfigDict
+from jax.sharding import Mesh
 
-from esim_jax import devices, hosts
-from esim_jax.config import PATHS, Config, flatten, freeze
-from esim_jax.data.datasets.catalogue import DOWNLOADS
-from esim_jax.data.datasets.splits import Splits
-from esim_jax.data.words import pretrained
+from esim_jax import devices, distributed
+from esim_jax.config import PATH_KEYS, Config
+from esim_jax.config_loading import ConfigLike, flatten, freeze
+from esim_jax.data.datasets.download import DOWNLOADS
+from esim_jax.data.formats.rows import Table
+from esim_jax.data.labelled import LabelledData, load_labelled
+from esim_jax.data.splits import Splits
+from esim_jax.data.text import pretrained
+from esim_jax.data.text.vocabulary import warn_if_unknown
 from esim_jax.hub import on_hub
-from esim_jax.paths import PathLike, locate, reading
-from esim_jax.runtime import prepare_process, root_logger_left_alone
+from esim_jax.io import PathLike, absolute_pattern, is_pattern, locate
+from esim_jax.logs import root_logger_left_alone
+from esim_jax.runtime import prepare_process
 from esim_jax.storage.checkpoints import Checkpoints
-from esim_jax.storage.saved import read_model
-from esim_jax.storage.spec import SHIPPED, ModelSpec, read_spec, upgrade, write_config, write_spec
+from esim_jax.storage.folder import SHIPPED, read_spec, upgrade, write_config, write_spec
+from esim_jax.storage.spec import ModelSpec
 from esim_jax.storage.workdir import claim
 from esim_jax.training import resuming
-from esim_jax.training.loop import train_to_the_end
-from esim_jax.training.new_model import prepare
-from esim_jax.training.optimizer import clipped_adam
-from esim_jax.training.preparation import Data, load_data
-from esim_jax.training.schedule import Schedule
-from esim_jax.training.state import State, initial_state, restored_state
-from esim_jax.training.trainer import Trainer
+from esim_jax.training.loop import train_loop
+from esim_jax.training.optimizer import Optimizer, SparseAdam, TrainState
+from esim_jax.training.schedule import Schedule, warn_if_epochs_conflict
+from esim_jax.training.setup import set_up
+from esim_jax.training.step import Trainer
+from esim_jax.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
-_NAMES = ("", "-", SHIPPED, pretrained.BY_LANGUAGE, *DOWNLOADS)
+_NOT_PATHS = ("", "-", SHIPPED, pretrained.BY_LANGUAGE, *DOWNLOADS)
+
+Tables = Mapping[str, Table]
 
 
-def train(config: ConfigDict | PathLike, workdir: PathLike) -> None:
-    """Train in `workdir`, or go on with the run that is there. `load(workdir)` gives the result.
+class _Start(NamedTuple):
+    """What the loop needs, from a new run or from a checkpoint."""
 
-    `config` may also be a config's name or file.
+    spec: ModelSpec
+    splits: Splits
+    data: LabelledData
+    optimizer: Optimizer
+    state: TrainState
+    schedule: Schedule
 
-    Progress goes to the `esim_jax` logger at INFO. This sets up the process as the command line
-    does: JAX's compilation cache, the CPU's allocator, and `jax.distributed` in a cluster.
+
+def train(config: ConfigLike, workdir: PathLike) -> None:
+    """Train in a workdir, or go on with the run that is there. `load(workdir)` gives the result.
+
+    This sets up the process as the command does: JAX's compilation cache, the CPU's allocator, and
+    `jax.distributed` in a cluster. Progress goes to the `esim_jax` logger at INFO.
+
+    Args:
+        config: A shipped config's name, a config file, or a `ConfigDict`.
+        workdir: A local folder, or one in a bucket.
 
     Raises:
         EsimError: For bad settings or data, or a workdir that holds a different run.
-        KeyboardInterrupt: After saving, on Ctrl-C or SIGTERM.
+        KeyboardInterrupt: After saving, on Ctrl-C, SIGTERM or SIGHUP.
+
+    Example:
+        >>> config = esim_jax.load_config("demo")
+        >>> config.train.max_steps = 1
+        >>> esim_jax.train(config, "runs/demo")
+        >>> esim_jax.load("runs/demo").labels
+        ('entailment', 'neutral', 'contradiction')
     """
-    run(freeze(config), workdir)
+    frozen = freeze(config)
+    Splits(frozen).check_files()
+    prepare_process()
+    distributed.join_hosts()
+    run(frozen, workdir)
 
 
 @root_logger_left_alone()
-def run(config: Config, workdir: PathLike, optimizer: Any = None) -> None:
-    """`optimizer` is an Optax transformation at a rate of 1. By default it is clipped Adam."""
-    config, folder = _with_absolute_paths(config), locate(workdir)
-    optimizer = optimizer or clipped_adam(config.train.clip_norm)
-    Splits(config.data, config.seed).check_files()
-    prepare_process()
-    hosts.join_hosts()
+def run(
+    config: Config,
+    workdir: PathLike,
+    tables: Tables | None = None,
+    optimizer: Optimizer | None = None,
+) -> None:
+    """Train, without changing any setting of the process.
+
+    Args:
+        config: The run's config.
+        workdir: Where the run is kept.
+        tables: Tables in memory, by the name that stands for each in the config.
+        optimizer: By default the published one, `SparseAdam`.
+    """
+    config = _with_absolute_paths(config, tables or {})
+    folder = locate(workdir)
+    Splits(config, tables).check_files()
     mesh = devices.make_mesh()
     devices.check_batch_size(config.train.batch_size, mesh.size)
     devices.warn_if_slow(config.train.dtype, mesh)
-    with claim(folder) if hosts.is_primary() else contextlib.nullcontext():
-        hosts.check_shared(folder)
+    with claim(folder) if distributed.is_primary() else contextlib.nullcontext():
+        distributed.check_shared(folder)
         checkpoints = Checkpoints(folder)
         if checkpoints.steps():
-            spec, data, state, schedule = _resume(config, folder, checkpoints, optimizer)
+            start = _resume(config, folder, tables, optimizer, checkpoints)
         else:
-            spec, data, state, schedule = *_start(config, folder, optimizer), Schedule()
-        if hosts.is_primary():
-            checkpoints.discard_after(schedule.step)
-        hosts.agree(schedule.step)
-        batchers, kind = data.batchers(spec), mesh.devices.flat[0].device_kind
-        weights = f"{optax.tree.size((state.weights, state.table and state.table.values)):,}"
-        log.info("%s weights, on %d %s device(s)", weights, mesh.size, kind)
-        trainer = Trainer(spec, batchers.pop("train"), optimizer, mesh, state, schedule)
-        del state  # the devices have it now
-        train_to_the_end(trainer, batchers, folder, checkpoints)
+            start = _begin(config, folder, tables, optimizer, mesh)
+        if distributed.is_primary():
+            checkpoints.discard_after(start.schedule.step)
+        distributed.check_same_on_all_hosts(start.schedule.step)
+        trainer, validation = _put_on_devices(start, mesh)
+        del start  # the host's copy of the weights
+        train_loop(trainer, validation, folder, checkpoints)
 
 
-def _start(config: Config, workdir: Path, optimizer: Any) -> tuple[ModelSpec, Data, State]:
-    path = config.vectors.path
-    if path and path not in DOWNLOADS and not pretrained.is_model(path):
-        with reading(path):
-            pass
-    parent = read_model(config.train.init_from) if config.train.init_from else None
-    if parent:
-        config = resuming.with_network_of(config, parent[0].config)
-    if pretrained.is_model(path):  # a parent has its own tokens
-        pairs = Splits(config.data, config.seed).pairs("train")
-        config = freeze(config, {"vectors.path": "" if parent else pretrained.settled(path, pairs)})
-    data, spec, params = prepare(config, parent)
-    trained_on = data.digests() | {"vectors": resuming.vectors_digest(config)}
-    hosts.agree(trained_on, *_shared_settings(config))
-    if hosts.is_primary():
+def _begin(
+    config: Config, workdir: Path, tables: Tables | None, optimizer: Optimizer | None, mesh: Mesh
+) -> _Start:
+    splits = Splits(config, tables)
+    data, spec, params = set_up(config, splits)
+    devices.check_batch_size(spec.config.train.batch_size, mesh.size)  # a recipe may change it
+    trained_on = data.digests() | {"vectors": resuming.vectors_digest(spec.config)}
+    distributed.check_same_on_all_hosts(trained_on, *_shared_settings(spec.config))
+    if distributed.is_primary():
         write_spec(workdir, dataclasses.replace(spec, trained_on=trained_on), "workdir")
-    return spec, data, initial_state(params, optimizer)
+    optimizer = optimizer or SparseAdam(config.train.clip_norm)
+    return _Start(spec, splits, data, optimizer, optimizer.init(params), Schedule())
 
 
 def _resume(
-    config: Config, workdir: Path, checkpoints: Checkpoints, optimizer: Any
-) -> tuple[ModelSpec, Data, State, Schedule]:
+    config: Config,
+    workdir: Path,
+    tables: Tables | None,
+    optimizer: Optimizer | None,
+    checkpoints: Checkpoints,
+) -> _Start:
     spec = read_spec(workdir)
-    saved, trained_on = spec.config, spec.trained_on
-    config = resuming.as_it_began(config, saved)
-    resuming.check_settings(workdir, saved, config)
-    config = resuming.with_vectors_of(workdir, saved, config, trained_on["vectors"])
-    config = dataclasses.replace(config, model=saved.model)
-    data = load_data(config, spec.vocabulary.subwords, spec.labels)
-    resuming.check_data(workdir, trained_on, data.digests())
-    trees, progress = checkpoints.newest(*State._fields)
+    config = resuming.continued_config(workdir, spec, config)
+    splits = Splits(config, tables, legacy=spec.legacy)
+    data = load_labelled(splits, config, spec.vocabulary.subwords, spec.labels, spec.grade_range)
+    resuming.check_data(workdir, spec.trained_on, data.digests())
+    trees, progress = checkpoints.newest(*TrainState._fields)
     schedule = Schedule(**progress)
     resuming.check_limits(workdir, config, schedule)
-    hosts.agree(*_shared_settings(config))
-    if hosts.is_primary():
+    distributed.check_same_on_all_hosts(*_shared_settings(config))
+    if distributed.is_primary():
         upgrade(workdir)
         write_config(workdir, config)
     log.info("resuming %s at step %d", workdir, schedule.step)
-    state = restored_state(trees, optimizer)
-    return dataclasses.replace(spec, config=config), data, state, schedule
+    optimizer = optimizer or SparseAdam(config.train.clip_norm)
+    spec = dataclasses.replace(spec, config=config)
+    return _Start(spec, splits, data, optimizer, optimizer.restore(trees), schedule)
 
 
-def _with_absolute_paths(config: Config) -> Config:
-    """So that the saved config finds its data from any folder."""
+def _put_on_devices(start: _Start, mesh: Mesh) -> tuple[Trainer, Validation]:
+    spec, splits, data, optimizer, state, schedule = start
+    for split, corpus in data.corpora.items():
+        warn_if_unknown(split, spec.vocabulary.unknown(corpus.words), corpus.word_counts())
+    num_weights = optax.tree.size((state.weights, state.table and state.table.values))
+    kind = mesh.devices.flat[0].device_kind
+    log.info("%s weights, on %d %s device(s)", f"{num_weights:,}", mesh.size, kind)
+    trainer = Trainer(spec, data.corpora["train"], optimizer, mesh, state, schedule)
+    warn_if_epochs_conflict(spec.config.train, trainer.steps_per_epoch)
+    return trainer, Validation(spec, splits, data.corpora)
+
+
+def _with_absolute_paths(config: Config, tables: Tables) -> Config:
+    """Make paths absolute, so that the saved config finds its data from any folder."""
 
     def absolute(path: str) -> str:
-        return path if path in _NAMES or on_hub(path) else str(locate(path))
+        if path in _NOT_PATHS or path in tables or on_hub(path):
+            return path
+        return absolute_pattern(path) if is_pattern(path) else str(locate(path))
 
-    values = flatten(config)
-    return freeze(config, {k: "\n".join(map(absolute, values[k].split("\n"))) for k in PATHS})
+    data = config.data
+    files = {s: tuple(map(absolute, getattr(data, s))) for s in ("train", "dev", "test")}
+    return dataclasses.replace(
+        config,
+        data=dataclasses.replace(data, archive=absolute(data.archive), **files),  # type: ignore[arg-type]
+        vectors=dataclasses.replace(config.vectors, path=absolute(config.vectors.path)),
+        train=dataclasses.replace(config.train, init_from=absolute(config.train.init_from)),
+    )
 
 
 def _shared_settings(config: Config) -> list[Any]:
-    return [value for key, value in flatten(config).items() if key not in PATHS]
+    return [value for key, value in flatten(config).items() if key not in PATH_KEYS]

@@ -1,6 +1,7 @@
-"""Where a run stands, and the rules that set its rate and end it."""
+"""Where a run stands, and from that its learning rate and its end."""
 
 import logging
+import math
 from dataclasses import dataclass
 
 from esim_jax.config import TrainConfig
@@ -10,7 +11,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Schedule:
-    """With the weights and the optimiser's state, all that a resumed run needs."""
+    """A run's progress. Resuming needs only this, the weights and the optimiser's state."""
 
     step: int = 0
     epochs: int = 0  # finished and scored
@@ -18,40 +19,46 @@ class Schedule:
     bad_epochs: int = 0
     best_score: float | None = None
     best_step: int | None = None
-    loss_sum: float = 0.0  # since the last log line
+    loss_sum: float = 0.0  # since the last log record
     loss_steps: int = 0
     threshold: float | None = None  # from the latest dev score
 
-    def rate(self, config: TrainConfig, steps_an_epoch: int) -> float:
-        """The learning rate of the next step."""
-        warmth = min(1, (self.step + 1) / max(config.warmup_steps, 1))
+    def learning_rate(self, config: TrainConfig, steps_per_epoch: int) -> float:
+        """Return the learning rate of the next step."""
+        warmup = min(1, (self.step + 1) / max(config.warmup_steps, 1))
         if config.decay_epochs:
-            left = 1 - self.step / (_decay_epochs(config, steps_an_epoch) * steps_an_epoch)
-            return config.learning_rate * warmth * left
-        return config.learning_rate * warmth / 2**self.halvings
+            left = 1 - self.step / (decay_epochs(config, steps_per_epoch) * steps_per_epoch)
+            return config.learning_rate * warmup * left
+        return config.learning_rate * warmup / 2**self.halvings
 
     def mean_loss(self, *, restart: bool) -> float:
+        """Return the mean loss since the last restart."""
         mean = self.loss_sum / self.loss_steps
         if restart:
-            self.loss_sum, self.loss_steps = 0.0, 0
+            self.loss_sum = 0.0
+            self.loss_steps = 0
         return mean
 
-    def end_epoch(self, config: TrainConfig, name: str, score: float) -> None:
+    def end_epoch(self, config: TrainConfig, metric: str, score: float) -> None:
+        """Record an epoch's dev score."""
         self.epochs += 1
         if self.best_score is None or score > self.best_score:
-            self.best_score, self.best_step, self.bad_epochs = score, self.step, 0
+            self.best_score = score
+            self.best_step = self.step
+            self.bad_epochs = 0
             outcome = "the best so far"
         else:
             self.bad_epochs += 1
             self.halvings += 1
-            outcome = "no better" if config.decay_epochs else "no better; halving the rate"
-        log.info("epoch %d: dev %s is %s", self.epochs, name, outcome)
+            outcome = "no better" if config.decay_epochs else "no better; halving the learning rate"
+        log.info("epoch %d: dev %s is %s", self.epochs, metric, outcome)
 
-    def why_finished(self, config: TrainConfig, steps_an_epoch: int) -> str | None:
+    def why_finished(self, config: TrainConfig, steps_per_epoch: int) -> str | None:
+        """Return why the run is over, or None if it is not."""
         if self.bad_epochs >= config.patience:
             return f"dev has not improved for {self.bad_epochs} epochs"
-        if config.decay_epochs and self.epochs >= _decay_epochs(config, steps_an_epoch):
-            return f"the rate has reached 0 after {self.epochs} epochs"
+        if config.decay_epochs and self.epochs >= decay_epochs(config, steps_per_epoch):
+            return f"the learning rate has reached 0 after {self.epochs} epochs"
         if self.epochs >= config.epochs:
             return f"train.epochs is {config.epochs}; raise it to go on"
         if 0 < config.max_steps <= self.step:
@@ -59,6 +66,23 @@ class Schedule:
         return None
 
 
-def _decay_epochs(config: TrainConfig, steps_an_epoch: int) -> int:
-    """A few hundred pairs need more epochs than a few thousand do."""
-    return max(config.decay_epochs, -(-config.decay_steps // steps_an_epoch))
+def decay_epochs(config: TrainConfig, steps_per_epoch: int) -> int:
+    """Return the epochs over which the learning rate falls to 0. Little data needs more."""
+    return max(config.decay_epochs, math.ceil(config.decay_steps / steps_per_epoch))
+
+
+def warn_if_epochs_conflict(config: TrainConfig, steps_per_epoch: int) -> None:
+    """Warn if `train.epochs` was changed, where the decay is what sets a run's length."""
+    length = decay_epochs(config, steps_per_epoch)
+    if not config.decay_epochs or config.epochs in (length, TrainConfig.epochs):
+        return
+    if config.epochs > length:
+        effect = f"the run ends after {length}, when the learning rate reaches 0"
+    else:
+        effect = f"the run stops before the learning rate has decayed, which takes {length}"
+    keys = f"train.decay_epochs={config.epochs}"
+    if config.decay_steps > config.epochs * steps_per_epoch:
+        keys += " and train.decay_steps=0"
+    log.warning(
+        "train.epochs is %d, but %s. To set the length, use %s", config.epochs, effect, keys
+    )

@@ -1,1 +1,1 @@
-"""Named datasets, downloads, and the splits of a run."""
+"""The datasets that a config can name, and their downloads."""

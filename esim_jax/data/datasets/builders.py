@@ -18,11 +18,10 @@ from filelock import FileLock
 from tensorflow_datasets.core.utils import gcs_utils
 
 from esim_jax.cache import cache_dir, digest_of
-from esim_jax.data.datasets.catalogue import SPLITS
-from esim_jax.data.datasets.download import content_digest, fetch
+from esim_jax.data.datasets.download import SPLIT_FILES, content_digest, fetch
 from esim_jax.errors import EsimError, brief
-from esim_jax.paths import is_remote, locate, reading
-from esim_jax.progress import ProgressBar
+from esim_jax.io import is_remote, locate, reading
+from esim_jax.logs import ProgressBar
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +49,12 @@ class _ArchiveBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True): 
         # TFDS's own downloader cannot resume.
         path = self._archive or str(fetch(self.DATASET, "data.archive"))
         with _opened(path) as archive:
-            found = {PurePosixPath(member).name: member for member in archive.namelist()}
-        if missing := [member for member in SPLITS[self.DATASET].values() if member not in found]:
+            members = {PurePosixPath(member).name: member for member in archive.namelist()}
+        files = SPLIT_FILES[self.DATASET]
+        missing = [file for file in files.values() if file not in members]
+        if missing:
             raise EsimError(f"{path} is not laid out like the official zip: it lacks {missing[0]}")
-        return {s: self._generate_examples(path, found[m]) for s, m in SPLITS[self.DATASET].items()}
+        return {split: self._generate_examples(path, members[files[split]]) for split in files}
 
     def _generate_examples(self, path: str, member: str) -> Iterator[tuple[int, dict[str, str]]]:
         with (
@@ -79,9 +80,10 @@ class _ArchiveBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True): 
 
 
 def read_split(dataset: str, archive: str, split: str) -> Iterator[dict[str, str]]:
-    """A split's records, in the corpus's order. The dataset is prepared on first use."""
+    """Yield a split's records, in order. The dataset is prepared on first use."""
     kind = _builder(dataset)
-    if is_remote(data_dir := os.environ.get("TFDS_DATA_DIR", "")):
+    data_dir = os.environ.get("TFDS_DATA_DIR", "")
+    if is_remote(data_dir):
         # Without TensorFlow, TFDS's records can be neither written to a bucket nor read from one.
         log.info("TFDS_DATA_DIR is a bucket, so %s is prepared in the local cache", dataset)
     data_dir = data_dir if data_dir and not is_remote(data_dir) else str(cache_dir("tfds"))
@@ -101,12 +103,12 @@ def read_split(dataset: str, archive: str, split: str) -> Iterator[dict[str, str
 
 @functools.cache
 def _builder(dataset: str) -> type[_ArchiveBuilder]:
-    """TFDS knows a dataset by its class."""
+    """Create a dataset's builder class, since TFDS knows a dataset by its class."""
     return type(f"esim_{dataset}", (_ArchiveBuilder,), {"DATASET": dataset, "__module__": __name__})
 
 
 def _entry_name(archive: str) -> str:
-    """A local archive is named by its content, so that a sample never stands in for the corpus."""
+    """Name a local archive by its content, so that a sample never stands in for the corpus."""
     return f"local_{content_digest(archive)[:16]}" if archive else "official"
 
 
@@ -125,7 +127,8 @@ def _prepared(kind: type[_ArchiveBuilder], archive: str, data_dir: str, split: s
 @contextlib.contextmanager
 def _offline() -> Iterator[None]:
     """Keep TFDS away from its public bucket, and from printing."""
-    was_disabled, gcs_utils._is_gcs_disabled = gcs_utils._is_gcs_disabled, True
+    was_disabled = gcs_utils._is_gcs_disabled
+    gcs_utils._is_gcs_disabled = True
     tfds.disable_progress_bar()
     try:
         with contextlib.redirect_stdout(io.StringIO()):

@@ -22,7 +22,7 @@ _ATTRIBUTES = {
 
 
 def synthetic_split(split: str) -> Iterator[dict[str, str]]:
-    """The same pairs on every call. No pair is in two splits."""
+    """Yield a split's records, which are the same on every call. No pair is in two splits."""
     rng = random.Random(0)
     pairs: dict[tuple[str, str], str] = {}
     for name, size in SIZES.items():
@@ -40,7 +40,8 @@ def _sentences(rng: random.Random, label: str) -> tuple[str, str]:
     def pick(options: tuple[str, ...]) -> str:
         return options[int(rng.random() * len(options))]  # only random() is fixed across Pythons
 
-    subject, topic = pick(_SUBJECTS), pick(tuple(_ATTRIBUTES))
+    subject = pick(_SUBJECTS)
+    topic = pick(tuple(_ATTRIBUTES))
     scene = {name: pick(values) for name, values in _ATTRIBUTES.items()}
     claim = scene[topic]
     if label == "contradiction":

@@ -2,16 +2,17 @@
 
 from onnx import TensorProto
 
-from esim_jax.data.words.vocabulary import END, RESERVED, START
+from esim_jax.data.text.vocabulary import BOS, EOS, RESERVED
 from esim_jax.inference.export.onnx_graph import Graph, Sentences, logits
 from esim_jax.model.network import Params
 from esim_jax.storage.spec import ModelSpec
 
 
 def build_cross_encoder(spec: ModelSpec, params: Params) -> bytes:
-    """A model with a label that means a match has one logit, the log-odds of that."""
+    """Build the graph. A model of matches or grades has one logit: the log-odds of a match."""
     assert spec.vocabulary.subwords
-    g, tokenizer = Graph(), spec.vocabulary.subwords.tokenizer
+    g = Graph()
+    tokenizer = spec.vocabulary.subwords.tokenizer
     ids, mask, types = (
         g.input(name, TensorProto.INT64, "tokens")
         for name in ("input_ids", "attention_mask", "token_type_ids")
@@ -29,26 +30,27 @@ def build_cross_encoder(spec: ModelSpec, params: Params) -> bytes:
     real = g("And", g("Equal", mask, 1), g("Less", ids, end))
     sides = g("And", real, g("Equal", types, [[[0]], [[1]]]))
     words, lengths = _sentences(g, spec, ids, sides, end)
-    found = {name: g("Gather", getattr(lexicon, name), words) for name in used if used[name]}
-    scores = logits(g, spec, params, Sentences(lengths=lengths, words=words, **found))
+    looked_up = {name: g("Gather", getattr(lexicon, name), words) for name in used if used[name]}
+    scores = logits(g, spec, params, Sentences(lengths=lengths, words=words, **looked_up))
     if spec.positive is None or len(spec.labels) != 2:
         return g.serialised(g("Identity", scores, output="logits"), len(spec.labels))
     match, other = (g("Gather", scores, [i], axis=1) for i in (spec.positive, 1 - spec.positive))
     return g.serialised(g("Sub", match, other, output="logits"), 1)
 
 
-def _sentences(g: Graph, spec: ModelSpec, ids: str, own: str, end: int) -> tuple[str, str]:
-    """The tokens that `own` marks for each side, at the front, as lexicon rows, and how many."""
-    markers, own = int(spec.config.model.markers), g("Cast", own, to=TensorProto.INT32)
-    count = g("Cast", g("ReduceSum", own, [2]), to=TensorProto.INT64)
+def _sentences(g: Graph, spec: ModelSpec, ids: str, in_side: str, end: int) -> tuple[str, str]:
+    """Return the tokens that `in_side` marks, as left-aligned lexicon rows, and the lengths."""
+    bos_eos = int(spec.config.model.has_bos_eos)
+    in_side = g("Cast", in_side, to=TensorProto.INT32)
+    count = g("Cast", g("ReduceSum", in_side, [2]), to=TensorProto.INT64)
     kept = g("Clip", count, 1, spec.config.data.max_tokens)
-    positions = g("Range", -markers, g("Add", g("ReduceMax", kept, keepdims=0), markers), 1)
+    positions = g("Range", -bos_eos, g("Add", g("ReduceMax", kept, keepdims=0), bos_eos), 1)
     last = g("Sub", g("Gather", g("Shape", ids), 1), 1)
-    index = g("Clip", g("Add", g("ArgMax", own, axis=2), positions), 0, last)
+    index = g("Clip", g("Add", g("ArgMax", in_side, axis=2), positions), 0, last)
     tokens = g("GatherElements", g("Expand", ids, [2, 1, 1]), index, axis=2)
     words = g("Add", g("Where", g("Less", positions, count), tokens, end), RESERVED)
-    if markers:
-        words = g("Where", g("Equal", positions, kept), END, words)
-        words = g("Where", g("Less", positions, 0), START, words)
-    lengths = g("Cast", g("Add", g("Squeeze", kept, [2]), 2 * markers), to=TensorProto.INT32)
+    if bos_eos:
+        words = g("Where", g("Equal", positions, kept), EOS, words)
+        words = g("Where", g("Less", positions, 0), BOS, words)
+    lengths = g("Cast", g("Add", g("Squeeze", kept, [2]), 2 * bos_eos), to=TensorProto.INT32)
     return words, lengths

@@ -12,12 +12,17 @@ from esim_jax.model.matching import SCALE
 from esim_jax.model.network import Params
 from esim_jax.storage.spec import ModelSpec
 
-_OPSET, _IR_VERSION = 17, 8
-_ZERO, _FLOOR = np.float32(0), np.float32(-1e30)
+_OPSET = 17
+_IR_VERSION = 8
+_ZERO = np.float32(0)
+_FLOOR = np.float32(-1e30)
 
 
 class Graph:
-    """Values are names. An array given as an input becomes a constant, stored once."""
+    """Builds an ONNX graph. Calling it adds a node, and returns the name of the node's output.
+
+    An array that is given as a node's input becomes a constant.
+    """
 
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
@@ -25,6 +30,7 @@ class Graph:
         self.inputs: list[onnx.ValueInfoProto] = []
 
     def constant(self, value: Any) -> str:
+        """Add a constant, and return its name."""
         self.constants.append(numpy_helper.from_array(np.asarray(value), f"c{len(self.constants)}"))
         return self.constants[-1].name
 
@@ -35,10 +41,12 @@ class Graph:
         return output
 
     def input(self, name: str, kind: int, *shape: str | int) -> str:
+        """Add an input with a leading axis of pairs, and return its name."""
         self.inputs.append(helper.make_tensor_value_info(name, kind, ["pairs", *shape]))
         return name
 
     def serialised(self, output: str, width: int) -> bytes:
+        """Check the graph, and return it as the bytes of an .onnx file."""
         outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, ["pairs", width])]
         model = helper.make_model(
             helper.make_graph(self.nodes, "esim", self.inputs, outputs, self.constants),
@@ -65,33 +73,37 @@ class Sentences(NamedTuple):
 
 
 def build_onnx(spec: ModelSpec, params: Params) -> bytes:
-    """From the inputs that `load_encoder` makes to `probabilities`."""
-    g, sides, frozen = Graph(), [], spec.vocabulary.frozen_size
+    """Build the graph from the inputs that `load_encoder` makes to `probabilities`."""
+    g = Graph()
+    frozen = spec.vocabulary.frozen_size
+    sides = []
     for side in SIDES:
-        own = {"ids": g.input(f"{side}_ids", TensorProto.INT32, side)}
-        own["lengths"] = g.input(f"{side}_lengths", TensorProto.INT32)
+        inputs = {"ids": g.input(f"{side}_ids", TensorProto.INT32, side)}
+        inputs["lengths"] = g.input(f"{side}_lengths", TensorProto.INT32)
         if frozen:
-            own["vectors"] = g.input(f"{side}_vectors", TensorProto.FLOAT, side, frozen)
+            inputs["vectors"] = g.input(f"{side}_vectors", TensorProto.FLOAT, side, frozen)
         if spec.config.model.has_match_features:
-            own["words"] = g.input(f"{side}_words", TensorProto.INT32, side)
-            own["rarity"] = g.input(f"{side}_rarity", TensorProto.FLOAT, side)
-        sides.append(own)
-    given = Sentences(**{name: _stacked(g, [own[name] for own in sides]) for name in sides[0]})
+            inputs["words"] = g.input(f"{side}_words", TensorProto.INT32, side)
+            inputs["rarity"] = g.input(f"{side}_rarity", TensorProto.FLOAT, side)
+        sides.append(inputs)
+    given = Sentences(
+        **{name: _stacked(g, [inputs[name] for inputs in sides]) for name in sides[0]}
+    )
     scores = logits(g, spec, params, given)
     return g.serialised(g("Softmax", scores, axis=-1, output="probabilities"), len(spec.labels))
 
 
 def _stacked(g: Graph, xs: list[str]) -> str:
-    """On a new first axis, padded with zeros to the larger shape."""
+    """Stack two arrays on a new first axis, padded with zeros to the larger shape."""
     shapes = [g("Shape", x) for x in xs]
     largest = g("Max", *shapes)
     pads = (g("Concat", g("Mul", shape, 0), g("Sub", largest, shape), axis=0) for shape in shapes)
-    padded = (g("Pad", *own) for own in zip(xs, pads, strict=True))
+    padded = (g("Pad", x, pad) for x, pad in zip(xs, pads, strict=True))
     return g("Concat", *(g("Unsqueeze", x, [0]) for x in padded), axis=0)
 
 
 def logits(g: Graph, spec: ModelSpec, params: Params, given: Sentences) -> str:
-    """`ESIM.infer`, stage by stage."""
+    """Add the nodes of `ESIM.infer`, stage by stage."""
     config = spec.config.model
     enhance, classify, output = (
         (g.constant(params[name]["kernel"]), g.constant(params[name]["bias"]))
@@ -101,9 +113,9 @@ def logits(g: Graph, spec: ModelSpec, params: Params, given: Sentences) -> str:
     def dense(x: str, weights: tuple[str, str]) -> str:
         return g("Add", g("MatMul", x, weights[0]), weights[1])
 
-    steps = g("Cast", g("Gather", g("Shape", given.ids), 2), to=TensorProto.INT32)
+    seq_len = g("Cast", g("Gather", g("Shape", given.ids), 2), to=TensorProto.INT32)
     lengths = g("Unsqueeze", given.lengths, [2])
-    mask = g("Less", g("Range", np.int32(0), steps, np.int32(1)), lengths)
+    mask = g("Less", g("Range", np.int32(0), seq_len, np.int32(1)), lengths)
 
     embedded = g("Gather", params["embedding"], given.ids)
     x = _bilstm(g, [embedded, given.vectors], given.lengths, params["encode"])
@@ -135,7 +147,7 @@ def logits(g: Graph, spec: ModelSpec, params: Params, given: Sentences) -> str:
 
 
 def _swapped(g: Graph, x: str) -> str:
-    """The other sentence of each pair."""
+    """Exchange the two sentences of each pair."""
     return g("Gather", x, [1, 0])
 
 
@@ -144,21 +156,22 @@ def _bilstm(g: Graph, parts: list[str], lengths: str, layer: Params) -> str:
     x = g("Transpose", g("Concat", *filter(None, parts), axis=-1), perm=[2, 0, 1, 3])
     inputs = g("Reshape", x, [0, -1, width]), *_lstm_weights(g, layer), g("Reshape", lengths, [-1])
     y = g("LSTM", *inputs, direction="bidirectional", hidden_size=gates // 4)
-    y = g("Reshape", y, [0, 2, 2, -1, gates // 4])  # steps, directions, sides, pairs, hidden
+    y = g("Reshape", y, [0, 2, 2, -1, gates // 4])  # seq_len, directions, sides, pairs, hidden
     return g("Reshape", g("Transpose", y, perm=[2, 3, 0, 1, 4]), [0, 0, 0, -1])
 
 
 def _matches(
     g: Graph, config: ModelConfig, given: Sentences, mask: str, fixed: str
 ) -> dict[str, str]:
-    """Those of `exact` and `soft` that the model uses."""
+    """Return those of the `exact` and `soft` match features that the model uses."""
     if not config.has_match_features:
         return {}
 
     def crossed(operator: str, x: str) -> str:
         return g(operator, g("Unsqueeze", x, [3]), g("Unsqueeze", _swapped(g, x), [2]))
 
-    both, similar = crossed("And", g("And", g("Greater", given.rarity, _ZERO), mask)), {}
+    both = crossed("And", g("And", g("Greater", given.rarity, _ZERO), mask))
+    similar = {}
     if config.exact_match or config.overlap_weight:
         similar["exact"] = g("Cast", crossed("Equal", given.words), to=TensorProto.FLOAT)
     if config.soft_match:
@@ -181,19 +194,19 @@ def _features(
 
 
 def _overlap(g: Graph, rarity: str, exact: str) -> str:
-    """The geometric mean of the two sides' matching shares. The padding's rarity is 0."""
+    """Return the geometric mean of the sides' matching shares. The padding's rarity is 0."""
     total = g("Add", g("ReduceSum", rarity, [2]), np.float32(1e-9))
     shares = g("Div", g("ReduceSum", g("Mul", exact, rarity), [2]), total)
     return g("Sqrt", g("ReduceProd", shares, axes=[0], keepdims=0))
 
 
 def _lstm_weights(g: Graph, layer: Params) -> list[str]:
-    def both_ways(name: str) -> np.ndarray:
+    def both_directions(name: str) -> np.ndarray:
         i, f, c, o = np.split(
-            np.stack([layer[way][name].T for way in ("forward", "backward")]), 4, 1
+            np.stack([layer[direction][name].T for direction in ("forward", "backward")]), 4, 1
         )
         return np.concatenate([i, o, f, c], axis=1)  # ONNX's order of gates
 
-    bias = both_ways("bias")
-    weights = both_ways("input_kernel"), both_ways("recurrent_kernel")
+    bias = both_directions("bias")
+    weights = both_directions("input_kernel"), both_directions("recurrent_kernel")
     return [g.constant(x) for x in (*weights, np.concatenate([bias, np.zeros_like(bias)], axis=1))]

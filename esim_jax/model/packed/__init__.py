@@ -1,1 +1,1 @@
-"""How the speed is won. Everything here has a plain twin one level up, or in the tests."""
+"""Faster versions of the layers, on sentences packed end to end. They change no result."""

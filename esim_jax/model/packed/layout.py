@@ -1,6 +1,6 @@
-"""A batch's tokens in a grid with almost no padding, and the moves to it and back."""
+"""Move tokens between the padded layout and a packed grid that has almost no padding."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,53 +13,44 @@ class Packing(NamedTuple):
     """Where each token lies when sentences are put end to end in the rows of a grid.
 
     Attributes:
-        source: Each slot's flat index in the padded view, or -1.
+        source: Each slot's flat index in the padded layout, or -1.
         slot: Each token's flat index in the grid, or -1.
-        children: In a tree, the slots that each inner node joins.
-        frozen: How many of the input's last features are constants, and so need no gradient.
-        examples: If equal words have equal inputs, the flat index of one token of each word.
-        words: Likewise, each slot's index in `examples`.
     """
 
-    source: Int[Array, "steps rows"]
-    slot: Int[Array, "2 pairs steps"]
-    children: Int[Array, "inner rows 2"] | None = None
-    frozen: int = 0
-    examples: Int[Array, "words"] | None = None
-    words: Int[Array, "steps rows"] | None = None
+    source: Int[Array, "seq_len rows"]
+    slot: Int[Array, "2 pairs seq_len"]
 
     @classmethod
-    def of(cls, source: Int[Array, "steps rows"], pairs: int) -> "Packing":
-        size = 2 * pairs * len(source)
+    def from_grid(cls, source: Int[Array, "seq_len rows"], num_pairs: int) -> "Packing":
+        """Invert a batch's grid."""
+        size = 2 * num_pairs * len(source)
         targets = jnp.where(source >= 0, source, size).ravel()
         slot = jnp.full(size, -1).at[targets].set(jnp.arange(source.size), mode="drop")
-        return cls(source, slot.reshape(2, pairs, -1))
+        return cls(source, slot.reshape(2, num_pairs, -1))
 
-    def sharing(self, words: Int[Array, "2 pairs steps"], count: int) -> "Packing":
-        own = words.ravel()[self.source]
-        return self._replace(examples=jnp.zeros(count, int).at[own].max(self.source), words=own)
+    def pack(self, x: Float[Array, "2 pairs seq_len _"]) -> Packed:
+        """Gather padded tokens into the grid."""
+        return _permute(x, self.source, self.slot)
 
-    def pack(self, x: Float[Array, "2 pairs steps _"]) -> Packed:
-        return _move(x, self.source, self.slot)
-
-    def pad(self, x: Packed) -> Float[Array, "2 pairs steps _"]:
-        return _move(x, self.slot, self.source)
+    def unpack(self, x: Packed) -> Float[Array, "2 pairs seq_len _"]:
+        """Gather the grid back into the padded layout, with zeros in the padding."""
+        return _permute(x, self.slot, self.source)
 
 
 @jax.custom_vjp
-def _move(x: Array, index: Array, inverse: Array) -> Array:
-    """A one-to-one gather, with zeros at -1. Its gradient is the inverse gather, not a scatter."""
+def _permute(x: Array, index: Array, inverse: Array) -> Array:
+    """Gather one to one, with zeros at -1. The gradient is the inverse gather, not a scatter."""
     rows = x.reshape(inverse.size, x.shape[-1]).at[index]
     return jnp.where(index[..., None] >= 0, rows.get(mode="clip", wrap_negative_indices=False), 0)
 
 
-def _move_forward(x: Array, index: Array, inverse: Array) -> tuple[Array, Any]:
-    return _move(x, index, inverse), (index, inverse)
+def _permute_forward(x: Array, index: Array, inverse: Array) -> tuple[Array, tuple[Array, Array]]:
+    return _permute(x, index, inverse), (index, inverse)
 
 
-def _move_backward(indices: Any, gradient: Array) -> tuple[Array, None, None]:
+def _permute_backward(indices: tuple[Array, Array], gradient: Array) -> tuple[Array, None, None]:
     index, inverse = indices
-    return _move(gradient, inverse, index), None, None
+    return _permute(gradient, inverse, index), None, None
 
 
-_move.defvjp(_move_forward, _move_backward)
+_permute.defvjp(_permute_forward, _permute_backward)

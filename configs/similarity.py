@@ -1,0 +1,21 @@
+"""Two texts and a grade on any scale, in English or Chinese: semantic similarity, such as STS-B.
+
+python train.py --config configs/similarity.py --config.data.train=pairs.csv
+
+As with `match`, `esim_jax/training/recipes.py` adapts a few values to the data.
+"""
+
+from ml_collections import ConfigDict
+
+import esim_jax
+
+
+def get_config() -> ConfigDict:
+    config = esim_jax.load_config("match")
+    config.task = "similarity"
+    config.model.overlap_weight = 0.0
+    config.train.batch_size = 32
+    config.train.negatives = 0
+    config.train.select_by = "spearman"
+    config.train.choose_threshold = False
+    return config

@@ -1,0 +1,179 @@
+"""`esim predict`, `rank`, `explain` and `export`: the commands that use a trained model."""
+
+import argparse
+import itertools
+import json
+import os
+import queue
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+
+from esim_jax.cli import flags as shared
+from esim_jax.cli.output import Rows, check_columns, check_output, write_predictions
+from esim_jax.data.candidates import candidates_in_file, read_lines
+from esim_jax.data.formats.files import STDIN, display_name
+from esim_jax.data.formats.memory import FileNames
+from esim_jax.data.load import load_pairs
+from esim_jax.data.pairs import MAX_BLOCK_CHARACTERS, MAX_BLOCK_PAIRS, Pair, in_blocks
+from esim_jax.errors import EsimError
+from esim_jax.inference.results import Prediction, draw_explanation
+from esim_jax.io import write_bytes
+from esim_jax.logs import ProgressBar, printable
+from esim_jax.storage.folder import read_reading
+
+
+def add_predict_flags(parser: argparse.ArgumentParser) -> None:
+    shared.add_model(parser, several=True)
+    add = parser.add_argument
+    add("sentences", nargs="*", metavar="SENTENCE", help="a premise and a hypothesis")
+    shared.add_data(parser, "files of pairs, or patterns; - or nothing for standard input")
+    add("--output", metavar="FILE", help="write JSON Lines, or CSV or TSV by the extension")
+    add("--json", action="store_true", help="print one pair's result as JSON")
+    shared.add_parses(parser)
+    shared.add_read_options(parser)
+
+
+def predict(flags: argparse.Namespace) -> None:
+    """Predict the label or grade of one pair, of a file of pairs, or of standard input."""
+    check_output(flags.output, flags.data)
+    is_one_pair = len(flags.sentences) == 2 and not flags.data
+    if not is_one_pair and (flags.sentences or (not flags.data and sys.stdin.isatty())):
+        raise EsimError("give either a premise and a hypothesis, each in quotes, or --data FILE")
+    folders = shared.model_folders(flags)
+    if is_one_pair:
+        (pair,) = load_pairs([flags.sentences], labels="none")
+        pairs = iter([pair._replace(parses=tuple(flags.parses))])
+    else:
+        files = FileNames(flags.data or [STDIN])
+        trained = read_reading(folders[0])
+        pairs = load_pairs(files, shared.read_options(flags), labels="none", trained=trained)
+    first = check_columns(next(pairs))  # a bad file fails before the model is loaded
+    model = shared.load_models(folders, flags.dtype)
+    from esim_jax.api.model import predict_blocks
+
+    is_live = not is_one_pair and flags.data in ([], [STDIN])
+    blocks = (as_they_arrive if is_live else in_blocks)(itertools.chain([first], pairs))
+    rows = _with_progress(predict_blocks(model, blocks))
+    if is_one_pair and not flags.json and not flags.output:
+        ((_, result),) = rows
+        print(_format_prediction(result))
+    else:
+        write_predictions(rows, flags.output)
+
+
+def add_rank_flags(parser: argparse.ArgumentParser) -> None:
+    shared.add_model(parser, several=True, required=True)
+    add = parser.add_argument
+    add("queries", nargs="*", metavar="QUERY", help="with none, each line of standard input")
+    about = "one text a line, or a table with a column of them; - for standard input"
+    add("--candidates", required=True, metavar="FILE", help=about)
+    add("--top", type=int, metavar="K", help="show only the best K")
+    add("--json", action="store_true", help="print a JSON list for each query")
+    shared.add_read_options(parser)
+
+
+def rank(flags: argparse.Namespace) -> None:
+    """Put candidates in order for a query, the best first."""
+    if not flags.queries and (flags.candidates == STDIN or sys.stdin.isatty()):
+        raise EsimError("give a query, in quotes")
+    folders = shared.model_folders(flags)
+    options = shared.read_options(flags)
+    candidates = candidates_in_file(flags.candidates, options, read_reading(folders[0]))
+    if not candidates:
+        raise EsimError(f"{display_name(flags.candidates)} is empty; give one candidate a line")
+    model = shared.load_models(folders, flags.dtype)
+    for query in flags.queries or read_lines(STDIN, flags.encoding):
+        ranked = model.rank(query, candidates, flags.top)
+        if flags.json:
+            print(json.dumps([item._asdict() for item in ranked], ensure_ascii=False), flush=True)
+            continue
+        if len(flags.queries) != 1:
+            print(printable(query))
+        print(
+            "\n".join(f"  {item.score:.3f}  {printable(item.text)}" for item in ranked), flush=True
+        )
+
+
+def add_explain_flags(parser: argparse.ArgumentParser) -> None:
+    shared.add_model(parser, several=False)
+    parser.add_argument("premise", help="the first sentence")
+    parser.add_argument("hypothesis", help="the second sentence")
+    parser.add_argument("--output", required=True, metavar="FILE", help="a .png or .svg")
+    shared.add_parses(parser)
+
+
+def explain(flags: argparse.Namespace) -> None:
+    """Draw how a model aligns two sentences."""
+    from esim_jax.inference.plots import picture_format  # Matplotlib is slow to import
+
+    file_format = picture_format(flags.output)
+    model = shared.load_models(shared.model_folders(flags, several=False))
+    explanation = model.explain(flags.premise, flags.hypothesis, parses=tuple(flags.parses))
+    write_bytes(flags.output, draw_explanation(explanation, file_format))
+    print(_format_prediction(explanation.prediction))
+
+
+def add_export_flags(parser: argparse.ArgumentParser) -> None:
+    shared.add_model(parser, several=False, required=True)
+    add = parser.add_argument
+    add("--output", required=True, metavar="DIR", help="a new or empty folder")
+    about = "onnx adds model.onnx; cross-encoder adds what reranker runtimes load"
+    add("--format", choices=["folder", "onnx", "cross-encoder"], default="folder", help=about)
+    add("--int8", action="store_true", help="store weights in 8 bits; add a graph that computes so")
+    about = "keep only the N most frequent frozen vectors, and those of the training words"
+    add("--max-vectors", type=int, metavar="N", help=about)
+
+
+def export(flags: argparse.Namespace) -> None:
+    """Write a model as one self-contained folder."""
+    os.environ["JAX_PLATFORMS"] = "cpu"  # an accelerator may be busy, and is of no use here
+    model = shared.load_models(shared.model_folders(flags, several=False))
+    model.export(flags.output, flags.format, max_vectors=flags.max_vectors, int8=flags.int8)
+
+
+def as_they_arrive(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
+    """Yield blocks of whatever pairs came in while the block before was being scored."""
+    waiting: queue.Queue[Pair | BaseException | None] = queue.Queue(MAX_BLOCK_PAIRS)
+
+    def read() -> None:
+        characters = 0
+        try:
+            for pair in pairs:
+                waiting.put(pair)
+                characters += pair.size
+                if characters > MAX_BLOCK_CHARACTERS:  # long rows must not fill the memory
+                    waiting.join()
+                    characters = 0
+            waiting.put(None)
+        except BaseException as error:
+            waiting.put(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    while True:
+        items = [waiting.get() for _ in range(max(waiting.qsize(), 1))]
+        for _ in items:
+            waiting.task_done()
+        block = [item for item in items if isinstance(item, Pair)]
+        if block:
+            yield block
+        if isinstance(items[-1], BaseException):
+            raise items[-1]
+        if items[-1] is None:
+            return
+
+
+def _format_prediction(result: Prediction) -> str:
+    if result.score is not None:
+        return f"{result.score:.3f}"
+    ranked = sorted(result.probabilities.items(), key=lambda item: -item[1])
+    lines = [f"  {share:.3f}  {printable(label)}" for label, share in ranked]
+    return "\n".join([printable(result.prediction), *lines])
+
+
+def _with_progress(blocks: Iterable[list[tuple[Pair, Prediction]]]) -> Rows:
+    with ProgressBar("Predicting", "pairs") as progress:
+        for block in blocks:
+            yield from block
+            sys.stdout.flush()
+            progress.update(len(block))

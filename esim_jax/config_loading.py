@@ -1,0 +1,171 @@
+"""Load a config file, apply overrides, and check the result.
+
+Users edit a `ConfigDict`, and the package reads a frozen `Config`. In a `ConfigDict` and in
+`config.json`, several files are one string with a line for each.
+"""
+
+import dataclasses
+import difflib
+import os
+import runpy
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import msgspec
+
+from esim_jax.config import DATA_FILE_KEYS, Config, Files
+from esim_jax.errors import EsimError, UnknownSettingError, brief
+from esim_jax.io import PathLike
+
+if TYPE_CHECKING:  # `load_encoder` reads a saved config without this library
+    from ml_collections import ConfigDict
+
+ConfigLike: TypeAlias = "Config | ConfigDict | Mapping[str, Any] | PathLike"
+
+
+def default_config() -> "ConfigDict":
+    """Return the default config: the published recipe, without data or vectors.
+
+    Returns:
+        A locked `ConfigDict`, which refuses unknown keys.
+
+    Example:
+        >>> config = esim_jax.default_config()
+        >>> config.model.hidden_size
+        300
+    """
+    from ml_collections import ConfigDict
+
+    # `freeze` checks the types, and takes a path or a list of files where a string is expected.
+    return ConfigDict(to_dict(Config()), type_safe=False).lock()
+
+
+def load_config(name: str | Path) -> "ConfigDict":
+    """Run a config file and return its config.
+
+    Args:
+        name: A shipped config's name, such as `snli`, or a Python file with `get_config()`.
+
+    Returns:
+        A `ConfigDict` to change and pass to `train` or `fit`.
+
+    Raises:
+        EsimError: If there is no such config, or its file fails.
+
+    Example:
+        >>> config = esim_jax.load_config("snli")
+        >>> config.data.name
+        'snli'
+    """
+    if Path(name).is_file():
+        return _run_config_file(Path(name))
+    return load_shipped_config(str(name))
+
+
+def load_shipped_config(name: str) -> "ConfigDict":
+    """Return a shipped config, even if the current folder has a file of that name."""
+    package = Path(__file__).parent
+    installed = package / "configs"
+    folder = installed if installed.is_dir() else package.parent / "configs"
+    shipped = {path.stem: path for path in sorted(folder.glob("*.py"))}
+    if name not in shipped:
+        raise EsimError(f"no config {name}: give a file, or one of {', '.join(shipped)}")
+    return _run_config_file(shipped[name])
+
+
+def _run_config_file(path: Path) -> "ConfigDict":
+    from ml_collections import ConfigDict
+
+    try:
+        config = runpy.run_path(str(path))["get_config"]()
+    except Exception as error:
+        cause = "it defines no get_config()" if error.args == ("get_config",) else brief(error)
+        raise EsimError(f"{path} is not a working config: {cause}") from error
+    if not isinstance(config, ConfigDict):
+        raise EsimError(f"{path}: get_config() must return a ConfigDict")
+    return config
+
+
+def to_dict(config: Config) -> dict[str, Any]:
+    """Return a config as nested dicts, in the form that `config.json` has."""
+    values = dataclasses.asdict(config)
+    del values["overridden"]
+    for split in "train", "dev", "test":
+        values["data"][split] = "\n".join(values["data"][split])
+    return values
+
+
+def flatten(config: "Config | ConfigDict | Mapping[str, Any]") -> dict[str, Any]:
+    """Return a config's values by their dotted keys, such as `train.epochs`."""
+    values = to_dict(config) if isinstance(config, Config) else config
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        if hasattr(value, "items"):
+            flat |= {f"{name}.{key}": inner for key, inner in flatten(value).items()}
+        else:
+            flat[name] = value
+    return flat
+
+
+def freeze(config: ConfigLike, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Check every key and value of a config, and return it frozen.
+
+    Args:
+        config: A config, or the name or path of one.
+        overrides: Changes by dotted key. Numbers may be given as text.
+    """
+    if isinstance(config, str | os.PathLike):
+        config = load_config(Path(config))
+    changes = flatten(overrides or {})
+    values = flatten(config) | changes
+    known = flatten(Config())
+    for key in values.keys() - known.keys():
+        close = difflib.get_close_matches(key, known, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"
+        raise UnknownSettingError(f"unknown config key {key}; {hint}")
+    earlier = config.overridden if isinstance(config, Config) else frozenset()
+    frozen: Config = _build_section(Config, "", values)
+    return dataclasses.replace(frozen, overridden=earlier.union(changes))
+
+
+def _build_section(section: Any, prefix: str, values: Mapping[str, Any]) -> Any:
+    settings = {}
+    for field in dataclasses.fields(section):
+        key = prefix + field.name
+        if dataclasses.is_dataclass(field.type):
+            settings[field.name] = _build_section(field.type, f"{key}.", values)
+        elif key in values:
+            settings[field.name] = _convert(key, values[key], field)
+    return section(**settings)
+
+
+def _convert(key: str, value: Any, field: dataclasses.Field[Any]) -> Any:
+    """Convert a value to its field's type, or raise an error that says what the key takes."""
+    try:
+        if key in DATA_FILE_KEYS:
+            return _file_names(value)
+        if field.type is bool:
+            return msgspec.convert(str(value), bool, strict=False)
+        if isinstance(field.default, str):
+            return msgspec.convert(os.fspath(value), field.type)
+        # Python parses numbers that come as text, since msgspec refuses forms such as ".5".
+        number = int(str(value)) if isinstance(field.default, int) else float(str(value))
+        return msgspec.convert(number, field.type)
+    except (TypeError, ValueError):
+        is_new_choice = typing.get_origin(field.type) is Literal and isinstance(value, str)
+        error = UnknownSettingError if is_new_choice else EsimError
+        raise error(f"{key} is {value!r}; {_expected(field.type)}") from None
+
+
+def _file_names(value: Any) -> Files:
+    paths = value if isinstance(value, list | tuple) else [value]
+    return tuple(name for path in paths for name in os.fspath(path).split("\n") if name)
+
+
+def _expected(annotation: Any) -> str:
+    if typing.get_origin(annotation) is Literal:
+        return f"choose from {', '.join(filter(None, typing.get_args(annotation)))}"
+    simple = {str: "text", bool: "true or false", Files: "a path, or a list of paths"}
+    return f"it must be {simple.get(annotation) or annotation.__metadata__[0].description}"

@@ -1,0 +1,268 @@
+"""Turn tokenised pairs into batches of a few fixed shapes.
+
+Every array that leaves here has a leading axis with one entry, a shard, for each device.
+"""
+
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from esim_jax.batch import Batch, Lexicon
+from esim_jax.data.corpus import Corpus
+from esim_jax.data.packing import Placement, packing_grid, place
+from esim_jax.data.text.vocabulary import BOS, EOS, PADDING, RESERVED, Vocabulary
+
+# A pair's bucket is the first of these lengths that its longer sentence fits in, and is the length
+# of its batch's rows. Each costs a compilation; 24 holds nine in ten of SNLI's pairs.
+BUCKETS = (24, 64, 160, 512, 1024, 2048)
+
+# A training batch's usual grid has this much room for its bucket's mean number of tokens, since
+# packing leaves gaps. Nearly every other batch fits one that is 1/32 larger.
+_PACKING_SLACK = 1.025
+_FIRST_GROWTH = 1 / 32
+_LATER_GROWTH = 1 / 4
+# With few shapes, the usual grid is large enough for nearly every batch.
+_ROOMY_PACKING_SLACK = 1.06
+
+_SCORING_SLOTS = 3072  # enough for a CPU's matmuls to reach their full rate
+_SLOTS_PER_WORD = 3  # a full grid of English has about four tokens for each distinct word
+
+
+class Shard(NamedTuple):
+    """One device's pairs, by their index in the corpus, and their places in the grid."""
+
+    pairs: Int[np.ndarray, "pairs"]  # -1 only fills up
+    placement: Placement
+
+
+class Layout(NamedTuple):
+    """A training batch before its arrays are made. Hosts must agree on the largest `rows`."""
+
+    shards: list[Shard]
+    example_index: Int[np.ndarray, "shards pairs"]
+    seq_len: int
+    rows: int
+
+
+class ScoringShape(NamedTuple):
+    """The size of a batch for scoring."""
+
+    rows: int
+    pairs: int
+
+
+def fitted_buckets(lengths: Int[np.ndarray, "pairs"]) -> tuple[int, ...]:
+    """Return as few buckets as suit pairs whose longer sentences have these lengths.
+
+    One bucket holds them all, unless some are far longer than the rest.
+    """
+    longest = -(-int(lengths.max()) // 8) * 8
+    usual = -(-int(np.quantile(lengths, 0.99)) // 8) * 8
+    first = longest if longest <= 1.5 * usual else usual
+    if first > BUCKETS[1] and np.median(lengths) < first / 4:  # the padding would cost too much
+        return BUCKETS
+    if longest <= 4 * first:
+        return tuple(sorted({first, longest}))
+    return (first, *(bucket for bucket in BUCKETS if bucket > 2 * first))
+
+
+class Batcher:
+    """Makes a corpus's batches, for training and for scoring.
+
+    Attributes:
+        corpus: The pairs.
+        lexicon: The reserved rows, and then the corpus's words.
+        unknown: Which of the corpus's words the vocabulary lacks.
+        lengths: Each sentence's tokens, with BOS and EOS if the model has them.
+    """
+
+    def __init__(
+        self, corpus: Corpus, vocabulary: Vocabulary, *, bos_eos: bool, few_shapes: bool = False
+    ) -> None:
+        self.lexicon, self.unknown = vocabulary.look_up(corpus.words)
+        self._bos_eos = int(bos_eos)
+        self._few_shapes = few_shapes
+        self._seq_lens: tuple[int, ...] = BUCKETS
+        if few_shapes:
+            self._seq_lens = fitted_buckets(corpus.lengths.max(axis=1) + 2 * self._bos_eos)
+        self._set_corpus(corpus)
+        counts = np.bincount(self._buckets, minlength=len(self._seq_lens))
+        totals = np.bincount(self._buckets, self._tokens, minlength=len(self._seq_lens))
+        self._mean_tokens = np.where(counts, totals / np.maximum(counts, 1), self._seq_lens)
+
+    def __len__(self) -> int:
+        return len(self.corpus)
+
+    def with_corpus(self, corpus: Corpus) -> "Batcher":
+        """Return a batcher for other pairs of the same sentences.
+
+        Batch shapes are kept, so nothing recompiles.
+        """
+        other = copy.copy(self)
+        other._set_corpus(corpus)
+        return other
+
+    def plan(self, size: int, seed: int, epoch: int) -> Int[np.ndarray, "batches size"]:
+        """Return an epoch's batches, with every pair once, whatever the number of devices."""
+        rng = np.random.default_rng([seed, epoch])
+        batches = []
+        spare = np.empty(0, np.int64)
+        for bucket in np.unique(self._buckets):
+            pool = np.concatenate([spare, rng.permutation(np.flatnonzero(self._buckets == bucket))])
+            pool, spare = np.split(pool, [len(pool) // size * size])
+            # Each batch draws one pair from each of `size` bands of length. That keeps it a fair
+            # sample of its bucket, and gives all batches nearly the same number of tokens.
+            bands = pool[np.argsort(self._tokens[pool], kind="stable")].reshape(size, -1)
+            batches.append(rng.permuted(bands, axis=1).T)
+        if len(spare):
+            batches.append(np.pad(spare, (0, size - len(spare)), constant_values=-1)[None])
+        return rng.permutation(np.concatenate(batches))
+
+    def layout(self, pairs: Int[np.ndarray, "size"], devices: int, local: Sequence[int]) -> Layout:
+        """Pack a planned batch's shards for a host's `local` devices, and no others."""
+        example_index = np.arange(len(pairs), dtype=np.int32).reshape(-1, devices).T[local]
+        bucket = self._buckets[pairs[pairs >= 0]].max()
+        seq_len = self._seq_lens[bucket]
+        shards = [self._shard(pairs[indices], seq_len) for indices in example_index]
+        slack = _ROOMY_PACKING_SLACK if self._few_shapes else _PACKING_SLACK
+        growth = _LATER_GROWTH if self._few_shapes else _FIRST_GROWTH
+        rows = math.ceil(self._mean_tokens[bucket] * example_index.shape[1] * slack / seq_len)
+        while rows < max(shard.placement.rows for shard in shards):
+            rows += math.ceil(rows * growth)
+            growth = _LATER_GROWTH
+        return Layout(shards, example_index, seq_len, rows)
+
+    def training_batch(self, layout: Layout) -> Batch:
+        """Make a training batch's arrays."""
+        batch = self._batch(layout.shards, layout.seq_len, layout.rows)
+        return batch._replace(example_index=layout.example_index)
+
+    def scoring_batches(self, devices: int) -> Iterator[tuple[Batch, np.ndarray]]:
+        """Yield every pair once, in batches and as indices. Any input gets the same few shapes."""
+        for bucket in np.unique(self._buckets):
+            seq_len = self._seq_lens[bucket]
+            queue = np.flatnonzero(self._buckets == bucket)
+            shape, is_full = self._scoring_shape(self._tokens[queue], seq_len)
+            while len(queue):
+                shards = []
+                for _ in range(devices):
+                    shards.append(self._fill(queue[: shape.pairs], seq_len, shape))
+                    queue = queue[np.count_nonzero(shards[-1].pairs >= 0) :]
+                few_words = is_full and not self._few_shapes
+                batch = self._batch(shards, seq_len, shape.rows, few_words)
+                yield batch, np.stack([shard.pairs for shard in shards])
+
+    def every_scoring_shape(self, devices: int, max_tokens: int) -> Iterator[Batch]:
+        """Yield an empty batch of each shape that sentences up to a length can get."""
+        last = np.searchsorted(BUCKETS, max_tokens + 2 * self._bos_eos)
+        for seq_len in BUCKETS[: last + 1]:
+            one, handful, *full = _scoring_shapes(seq_len)
+            for shape in one, handful, *full:
+                shards = [self._shard(np.full(shape.pairs, -1), seq_len)] * devices
+                yield self._batch(shards, seq_len, shape.rows)
+                if shape in full:
+                    yield self._batch(shards, seq_len, shape.rows, few_words=True)
+
+    def padded(
+        self, pairs: Int[np.ndarray, "*shards pairs"], seq_len: int
+    ) -> tuple[Int[np.ndarray, "*shards 2 pairs seq_len"], Int[np.ndarray, "*shards 2 pairs"]]:
+        """Return each token's row in `lexicon`, and the sentences' lengths."""
+        lengths = self._lengths_of(pairs)
+        position = np.arange(seq_len)
+        words = self.corpus.tokens[self._token_index(pairs, seq_len)] + RESERVED
+        if self._bos_eos:
+            words = np.where(position == lengths[..., None] - 1, EOS, words)
+            words[..., 0] = BOS
+        return np.where(position < lengths[..., None], words, PADDING).astype(np.int32), lengths
+
+    def _set_corpus(self, corpus: Corpus) -> None:
+        self.corpus = corpus
+        self.lengths = corpus.lengths + 2 * self._bos_eos
+        self._tokens = self.lengths.sum(axis=1)
+        self._buckets = np.searchsorted(self._seq_lens, self.lengths.max(axis=1))
+
+    def _scoring_shape(self, tokens: np.ndarray, seq_len: int) -> tuple[ScoringShape, bool]:
+        """Return the shape for pairs with so many tokens, and whether it is a full-size one."""
+        one, handful, *full = _scoring_shapes(seq_len)
+        if len(tokens) == 1:
+            return one, False
+        if tokens.sum() <= _SCORING_SLOTS // 4:  # two batches at most
+            return handful, False
+        if self._few_shapes:
+            rows = full[0].rows
+            return ScoringShape(rows, math.ceil(rows * seq_len / tokens.mean())), True
+        # A place for a pair costs time even when empty, so take no more than a grid can fill.
+        fills = (shape for shape in full if shape.pairs * tokens.mean() >= shape.rows * seq_len)
+        return next(fills, full[-1]), True
+
+    def _fill(self, candidates: np.ndarray, seq_len: int, shape: ScoringShape) -> Shard:
+        """Pack as many of the first candidates as fit."""
+        totals = self._tokens[candidates].cumsum()
+        count = int(np.searchsorted(totals, seq_len * shape.rows, side="right"))
+        while True:
+            pairs = np.pad(candidates[:count], (0, shape.pairs - count), constant_values=-1)
+            shard = self._shard(pairs, seq_len)
+            if shard.placement.rows <= shape.rows:
+                return shard
+            count -= max(1, (shard.placement.rows - shape.rows) // 2)
+
+    def _lengths_of(self, pairs: np.ndarray) -> Int[np.ndarray, "*shards 2 pairs"]:
+        return np.where(pairs[..., None] >= 0, self.lengths[pairs], 0).mT.astype(np.int32)
+
+    def _shard(self, pairs: np.ndarray, seq_len: int) -> Shard:
+        return Shard(pairs, place(self._lengths_of(pairs).ravel(), seq_len))
+
+    def _batch(
+        self, shards: Sequence[Shard], seq_len: int, rows: int, few_words: bool = False
+    ) -> Batch:
+        """Make a batch's arrays. With `few_words`, its lexicon is small if it can be."""
+        pairs = np.stack([shard.pairs for shard in shards])
+        words, lengths = self.padded(pairs, seq_len)
+        used, local_words = zip(*map(_distinct, words), strict=True)
+        size = seq_len * rows // _SLOTS_PER_WORD
+        if not few_words or max(map(len, used)) > size:
+            size = seq_len * rows + 1  # a word for every slot, and the padding
+        entries = np.stack([np.pad(indices, (0, size - len(indices))) for indices in used])
+        packing = [
+            packing_grid(shard_lengths.ravel(), shard.placement, seq_len, rows)
+            for shard_lengths, shard in zip(lengths, shards, strict=True)
+        ]
+        children = None
+        if len(self.corpus.children):
+            children = self.corpus.children[self._token_index(pairs, seq_len)].astype(np.int32)
+        return Batch(
+            lexicon=Lexicon(*(column.take(entries, axis=0) for column in self.lexicon)),
+            words=np.stack(local_words),
+            lengths=lengths,
+            packing=np.stack(packing),
+            example_index=np.zeros(pairs.shape, np.int32),
+            children=children,
+        )
+
+    def _token_index(self, pairs: np.ndarray, seq_len: int) -> np.ndarray:
+        first = self.corpus.starts[pairs].mT[..., None] - self._bos_eos
+        return np.clip(first + np.arange(seq_len), 0, len(self.corpus.tokens) - 1)
+
+
+def _distinct(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return `np.unique` and its inverse, without the sort, which took half of a batch's time."""
+    seen = np.zeros(words.max() + 1, bool)
+    seen[words] = True
+    used = np.flatnonzero(seen)
+    index = np.empty(len(seen), np.int32)
+    index[used] = np.arange(len(used))
+    return used, index[words]
+
+
+def _scoring_shapes(seq_len: int) -> list[ScoringShape]:
+    """Return the shapes for one pair, for a handful, and then for many."""
+    # Only the first bucket has sentences so short that a row holds more than two pairs.
+    pairs_per_row = (1.125, 1.5) if seq_len == BUCKETS[0] else (2,)
+    few_rows = max(2, _SCORING_SLOTS // 8 // seq_len)
+    rows = max(2, _SCORING_SLOTS // seq_len)
+    full = [ScoringShape(rows, int(rows * pairs)) for pairs in pairs_per_row]
+    return [ScoringShape(2, 1), ScoringShape(few_rows, int(few_rows * pairs_per_row[-1])), *full]

@@ -1,0 +1,1 @@
+"""Turn the bytes of a file, or a table in memory, into rows."""

@@ -1,0 +1,109 @@
+"""Read Parquet and Arrow files."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from typing import IO, Any
+
+from esim_jax.data.formats.files import rewound
+from esim_jax.data.formats.rows import (
+    MAX_ROW_BYTES,
+    ClassNames,
+    NumberedRow,
+    is_too_long,
+    too_long,
+)
+from esim_jax.errors import EsimError, brief
+
+PARQUET = b"PAR1"
+ARROW = (b"ARROW1", b"\xff\xff\xff\xff")  # a file, and a stream
+
+_BATCH_BYTES = 1 << 24
+_MAX_BATCH_ROWS = 4096
+
+
+def arrow_rows(
+    name: str, head: bytes, stream: IO[bytes], class_names: ClassNames
+) -> Iterator[NumberedRow]:
+    """Yield a file's rows, after adding the names of its class numbers to `class_names`."""
+    import pyarrow  # slow to import
+
+    number = 0
+    with rewound(stream, copy=True) as file:
+        try:
+            schema, batches = _open(name, head, file)
+            class_names |= class_names_in(schema.metadata)
+            for batch in batches:
+                for row in _rows(name, batch, number):
+                    number += 1
+                    if is_too_long(row.values()):
+                        raise too_long(f"{name}, row {number}")
+                    yield number, {k: None if _is_nan(v) else v for k, v in row.items()}
+        except (MemoryError, pyarrow.ArrowCapacityError):
+            raise too_long(f"{name}, after row {number}") from None
+        except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
+            kind = "Parquet" if head.startswith(PARQUET) else "Arrow"
+            raise EsimError(f"{name} is not whole {kind} ({brief(error)}); get it again") from None
+
+
+def class_names_in(metadata: Mapping[bytes, bytes] | None) -> ClassNames:
+    """Return the class names that Hugging Face's `datasets` keeps in a schema's metadata."""
+    try:
+        features = json.loads((metadata or {})[b"huggingface"])["info"]["features"]
+        return {k: v["names"] for k, v in features.items() if isinstance(v, dict) and "names" in v}
+    except (KeyError, ValueError, TypeError):
+        return {}
+
+
+def _open(name: str, head: bytes, file: IO[bytes]) -> tuple[Any, Iterator[Any]]:
+    """Return a file's schema and its record batches."""
+    import pyarrow.parquet
+
+    # A worker thread that runs out of memory aborts the process, so none is used.
+    options = pyarrow.ipc.IpcReadOptions(use_threads=False)
+    if head.startswith(ARROW[0]):
+        reader = pyarrow.ipc.open_file(file, options=options)
+        return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
+    if head.startswith(ARROW[1]):
+        reader = pyarrow.ipc.open_stream(file, options=options)
+        return reader.schema, reader
+    reader = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+    row_bytes = 1
+    for group in map(reader.metadata.row_group, range(reader.num_row_groups)):
+        size = sum(group.column(i).total_uncompressed_size for i in range(group.num_columns))
+        row_bytes = max(row_bytes, size // max(group.num_rows, 1))
+    if row_bytes > 4 * MAX_ROW_BYTES:  # statistics can hold a value twice more
+        raise too_long(name)
+    # A column that repeats a long text takes little room until it is read.
+    for first in reader.iter_batches(1, use_threads=False):
+        row_bytes = max(row_bytes, first.nbytes)
+        break
+    batch_rows = min(max(_BATCH_BYTES // row_bytes, 1), _MAX_BATCH_ROWS)
+    return reader.schema_arrow, reader.iter_batches(batch_rows, use_threads=False)
+
+
+def _rows(name: str, batch: Any, rows_before: int) -> Iterator[dict[str, Any]]:
+    """Convert a batch in parts that are small enough, so that a huge row is never copied."""
+    if len(batch) <= _MAX_BATCH_ROWS and batch.nbytes <= 2 * _BATCH_BYTES:
+        yield from batch.to_pylist()
+    elif len(batch) > 1:
+        half = len(batch) // 2
+        yield from _rows(name, _decoded(batch[:half]), rows_before)
+        yield from _rows(name, _decoded(batch[half:]), rows_before + half)
+    else:
+        raise too_long(f"{name}, row {rows_before + 1}")
+
+
+def _decoded(batch: Any) -> Any:
+    """Expand a small slice's dictionary columns, whose size counts the whole dictionary."""
+    import pyarrow
+
+    if len(batch) > 16:
+        return batch
+    columns = [c.dictionary_decode() if hasattr(c, "dictionary") else c for c in batch.columns]
+    return pyarrow.record_batch(columns, names=batch.schema.names)
+
+
+def _is_nan(value: Any) -> bool:
+    """Return whether a value is NaN, which is how pandas says "missing"."""
+    return isinstance(value, float) and math.isnan(value)

@@ -1,0 +1,125 @@
+"""The right answers for some pairs, and the one function from a model's scores to its metrics."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Shaped
+
+from esim_jax.data.corpus import Corpus, sentence_hash
+from esim_jax.data.grades import GradeRange, are_relevance_grades, parse_grades
+from esim_jax.data.labels import is_number, match_labels, no_labels, positive_index
+from esim_jax.data.pairs import Pair
+from esim_jax.inference import metrics
+from esim_jax.inference.metrics import LogProbabilities
+from esim_jax.storage.spec import ModelSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gold:
+    """Each pair's label or grade."""
+
+    labels: Sequence[str]
+    values: Shaped[np.ndarray, "pairs"]  # indices in `labels`, or grades
+    queries: Shaped[np.ndarray, "pairs"]  # equal for pairs with the same premise
+    positive: int | None  # the index of the label that means a match
+    grade_range: GradeRange | None = None  # set if `values` are grades
+    is_ranked: bool = True  # whether ranking metrics can apply
+
+    def select(self, rows: Any) -> Self:
+        """Return the answers for some of the pairs."""
+        return dataclasses.replace(self, values=self.values[rows], queries=self.queries[rows])
+
+    def metrics(
+        self, log_probabilities: LogProbabilities, predicted: np.ndarray | None = None
+    ) -> dict[str, Any]:
+        """Score a model's output. `predicted` labels default to the likeliest."""
+        if self.grade_range:
+            report = self._graded_metrics(self.grade_range, log_probabilities)
+        else:
+            predicted = log_probabilities.argmax(axis=1) if predicted is None else predicted
+            report = metrics.classification_metrics(
+                self.labels, self.values, predicted, log_probabilities
+            )
+        if self.positive is not None:
+            report |= self.ranking_metrics(metrics.log_odds(log_probabilities, self.positive))
+        return report
+
+    def ranking_metrics(self, scores: np.ndarray) -> dict[str, Any]:
+        """Score the order that `scores` give each query's candidates, if that applies."""
+        if self.positive is None or not self.is_ranked:
+            return {}
+        gains = self.values == self.positive
+        if self.grade_range:
+            low = min(self.grade_range.low, self.values.min())
+            gains = self.grade_range._replace(low=low).gains(self.values)
+        return metrics.ranking_metrics(self.queries, gains, scores)
+
+    def predicted_grades(self, log_probabilities: LogProbabilities) -> np.ndarray:
+        """Convert a model's output to grades."""
+        assert self.grade_range
+        return self.grade_range.to_grade(np.exp(log_probabilities[:, self.positive]))
+
+    def _graded_metrics(self, scale: GradeRange, scores: LogProbabilities) -> dict[str, Any]:
+        assert self.positive is not None
+        predicted = self.predicted_grades(scores)
+        target = scale.to_probability(self.values).clip(0, 1)
+        losses = -target * scores[:, self.positive] - (1 - target) * scores[:, 1 - self.positive]
+        return metrics.correlations(self.values, predicted) | {
+            "rmse": float(np.sqrt(np.mean((predicted - self.values) ** 2))),
+            "examples": len(predicted),
+            "loss": float(losses.mean()),
+        }
+
+
+def gold_of_pairs(
+    name: str, pairs: Sequence[Pair], spec: ModelSpec, labels: Sequence[str]
+) -> tuple[list[Pair], Gold]:
+    """Return the pairs that have a label, and their answers for a model with these `labels`."""
+    positive_label = spec.config.data.positive_label
+    positive = spec.positive if spec.grade_range else positive_index(labels, positive_label)
+    present = list({pair.label for pair in pairs} - {""})
+    if not present:
+        raise no_labels(name)
+    grade_range = spec.grade_range
+    is_ranker = spec.config.data.implied_labels and positive is not None and len(labels) == 2
+    is_graded = are_relevance_grades(present, positive_label) and not set(present) <= {
+        *labels,
+        "-1",
+    }
+    match = positive_index(present, positive_label)
+    values: Any
+    if grade_range and is_ranker and match is not None and not all(map(is_number, present)):
+        values = [grade_range.high if i == match else grade_range.low for i in range(len(present))]
+    elif grade_range or (is_ranker and is_graded):
+        values = parse_grades(present, pairs)
+        grade_range = grade_range or GradeRange(min(values.min(), 0), max(values.max(), 1))
+    else:
+        values = match_labels(name, present, labels)
+    by_label = {k: v for k, v in zip(present, values, strict=True) if grade_range or v >= 0}
+    kept = [pair for pair in pairs if pair.label in by_label]
+    return kept, Gold(
+        labels=labels,
+        values=np.array([by_label[pair.label] for pair in kept]),
+        queries=np.frombuffer(b"".join(sentence_hash(pair.premise) for pair in kept), "<u8"),
+        positive=positive,
+        grade_range=grade_range,
+        is_ranked=spec.config.task != "similarity",
+    )
+
+
+def gold_of_corpus(corpus: Corpus, spec: ModelSpec) -> Gold:
+    """Return the answers of one of a run's own splits."""
+    values = corpus.labels
+    if spec.grade_range and corpus.soft_labels:
+        values = spec.grade_range.to_grade(corpus.soft_labels.probabilities[:, 1]).round(12)
+    return Gold(
+        labels=spec.labels,
+        values=values,
+        queries=corpus.keys[:, 0],
+        positive=spec.positive,
+        grade_range=spec.grade_range,
+        is_ranked=spec.config.task != "similarity",
+    )

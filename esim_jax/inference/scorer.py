@@ -1,0 +1,124 @@
+"""Run trained networks over pairs: for dev scores, evaluation and prediction alike."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Bool, Float
+
+from esim_jax import devices
+from esim_jax.batch import Batch
+from esim_jax.data.batching import Batcher
+from esim_jax.data.pairs import Pair
+from esim_jax.data.text.vocabulary import warn_if_unknown
+from esim_jax.devices import AXIS, REPLICATED, SHARDED
+from esim_jax.model.esim import ESIM
+from esim_jax.model.network import Params, build_network, run_network
+from esim_jax.storage.spec import ModelSpec
+
+log = logging.getLogger(__name__)
+
+
+@functools.lru_cache(maxsize=32)
+def scoring_step(network: ESIM, mesh: Any, with_attention: bool = False) -> Callable[..., Any]:
+    """Return the jitted function from (params, batch) to every shard's logits, or whole output."""
+
+    def score_step(params: Params, batch: Batch) -> Any:
+        output = run_network(network, params, batch)
+        return jax.lax.all_gather(output if with_attention else output.logits, AXIS)
+
+    return jax.jit(devices.per_device(score_step, mesh, REPLICATED, SHARDED))
+
+
+class Scorer:
+    """One trained network, by default on this host's devices. It never changes.
+
+    JAX starts at the first call, so a process can load a model and then fork.
+    """
+
+    def __init__(
+        self, spec: ModelSpec, params: Params, mesh: Mesh | None = None, dtype: str = "float32"
+    ) -> None:
+        self.spec = spec
+        self.dtype = dtype
+        self.network = build_network(spec.config.model, *spec.sizes, dtype)
+        self._params = params
+        self._mesh = mesh
+
+    @functools.cached_property
+    def mesh(self) -> Mesh:
+        """The devices. On first use, the weights move there."""
+        devices.check_not_forked()
+        mesh = self._mesh or devices.make_mesh(jax.local_devices())
+        devices.warn_if_slow(self.dtype, mesh)
+        self._params = devices.put(self._params, mesh)
+        return mesh
+
+    def host_params(self) -> Params:
+        """Return a copy of the float32 weights, as NumPy arrays."""
+        return dict(jax.tree.map(np.array, self._params))
+
+    def log_probabilities(self, batcher: Batcher) -> Float[np.ndarray, "pairs labels"]:
+        """Score a corpus. The result is in its order, and on every host."""
+        logits = np.empty((len(batcher), self.network.num_labels))
+        batches = batcher.scoring_batches(self.mesh.size)
+        dispatched = ((pairs, self._run(batch)) for batch, pairs in batches)
+        for pairs, result in devices.prefetch(dispatched, 1):
+            logits[pairs[pairs >= 0]] = np.asarray(result)[pairs >= 0]
+        return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+
+    def first_output(self, batcher: Batcher) -> Any:
+        """Return the logits and attention weights of a corpus's first pair."""
+        batch, _ = next(batcher.scoring_batches(self.mesh.size))
+        output = self._run(batch, with_attention=True)
+        return jax.tree.map(lambda array: np.asarray(array)[0, :1].copy(), output)
+
+    def warm_up(self, max_tokens: int) -> None:
+        """Compile every shape that sentences up to a length can get."""
+        batcher = self.spec.batcher([Pair("", "")])
+        for batch in batcher.every_scoring_shape(self.mesh.size, max_tokens):
+            self._run(batch)
+            if batch.example_index.shape[1] == 1:
+                self._run(batch, with_attention=True)
+
+    def _run(self, batch: Batch, *, with_attention: bool = False) -> Any:
+        devices.check_not_forked()
+        step = scoring_step(self.network, self.mesh, with_attention)
+        return step(self._params, devices.put(batch, self.mesh, SHARDED))
+
+
+class ScoredBlock(NamedTuple):
+    """Consecutive pairs, and each network's log-probabilities for them."""
+
+    pairs: list[Pair]
+    members: Float[np.ndarray, "members pairs labels"]
+    truncated: Bool[np.ndarray, "pairs"]
+
+
+def score_blocks(scorers: Sequence[Scorer], blocks: Iterable[list[Pair]]) -> Iterator[ScoredBlock]:
+    """Score a stream with several networks, in the first one's order of labels.
+
+    Memory does not grow with the stream. Unknown and truncated text get a warning.
+    """
+    labels = scorers[0].spec.labels
+    has_warned = False
+    num_truncated = 0
+    for block in blocks:
+        members = []
+        truncated = np.zeros(len(block), bool)
+        for scorer in scorers:
+            batcher = scorer.spec.batcher(block)
+            counts = batcher.corpus.word_counts()
+            has_warned = has_warned or warn_if_unknown("the input", batcher.unknown, counts)
+            order = [scorer.spec.labels.index(label) for label in labels]
+            members.append(scorer.log_probabilities(batcher)[:, order])
+            truncated |= batcher.corpus.truncated
+        num_truncated += int(truncated.sum())
+        yield ScoredBlock(block, np.stack(members), truncated)
+    if num_truncated:
+        max_tokens = min(scorer.spec.config.data.max_tokens for scorer in scorers)
+        log.warning("%d pairs have a sentence truncated to %d tokens", num_truncated, max_tokens)
