@@ -1,4 +1,4 @@
-"""Time this project and the PyTorch yardstick in alternation, on the same files.
+"""Time this project and the PyTorch baseline in alternation, on the same files.
 
 python -m benchmarks.compare [--train pairs.tsv --dev pairs.tsv --vectors glove.txt]
 """
@@ -17,10 +17,11 @@ from typing import Any
 import numpy as np
 
 from benchmarks import generated
-from benchmarks.contenders import Contender, Ours, Yardstick
+from benchmarks.contenders import Contender, Ours, PyTorch
 from esim_jax.cli.train import parse_overrides
-from esim_jax.config import Config, FileConfig, freeze, load_config
-from esim_jax.data.reading.pairs import read_pairs
+from esim_jax.config import Config, ReadOptions
+from esim_jax.config_loading import freeze, load_config
+from esim_jax.data.load import load_pairs
 
 Ask = Callable[..., Any]
 
@@ -74,27 +75,28 @@ def training_flops(config: Config, tokens: float) -> float:
 
 
 def without_repeats(source: Path, target: Path) -> Path:
-    rows = {p.premise: "\t".join(p[:3]) for p in read_pairs(str(source), FileConfig()) if p.label}
+    rows = {p.premise: "\t".join(p[:3]) for p in load_pairs(str(source), ReadOptions()) if p.label}
     target.write_text("\n".join(["premise\thypothesis\tlabel", *rows.values()]) + "\n")
     return target
 
 
-def against_yardstick(config: Config, flags: argparse.Namespace, scratch: Path) -> None:
+def against_pytorch(config: Config, flags: argparse.Namespace, scratch: Path) -> None:
     with started(Ours, config, scratch) as ours:
         facts = ours("warm_up", True)
         device = "cuda" if facts["platform"] == "gpu" else "cpu"
-        print(f"{facts['devices']}; the yardstick is on {device}")
+        print(f"{facts['devices']}; PyTorch is on {device}")
         print(f"{facts['shapes']} training shapes, {facts['padding']:.1%} padding")
         print(f"all compilation for an epoch and its dev score: {facts['compile_seconds']:.1f} s")
         with contextlib.ExitStack() as stack:
             sides = {"esim-jax": ours}
-            if "bfloat16" in flags.style and "train" in flags.measure:
+            if "bfloat16" in flags.style:
                 mixed = freeze(config, {"train.dtype": "bfloat16"})
                 sides["esim-jax bfloat16"] = stack.enter_context(started(Ours, mixed, scratch))
-                sides["esim-jax bfloat16"]("warm_up")
+                if "train" in flags.measure:
+                    sides["esim-jax bfloat16"]("warm_up")
             for style in flags.style:
                 sides[f"PyTorch {style}"] = stack.enter_context(
-                    started(Yardstick, config, style, device)
+                    started(PyTorch, config, style, device)
                 )
             if "train" in flags.measure:
                 title = f"Training at batch {config.train.batch_size}, pairs a second"
@@ -104,16 +106,17 @@ def against_yardstick(config: Config, flags: argparse.Namespace, scratch: Path) 
                 rate = ours("matrix_rate")
                 share = speed * training_flops(config, facts["tokens_a_pair"]) / rate
                 print(f"  esim-jax: {share:.0%} of a large product's {rate / 1e9:.0f} GFLOP/s")
-            for only_trains in "PyTorch port", "esim-jax bfloat16":
-                sides.pop(only_trains, None)
-            dev = Path(config.data.dev)
+            sides.pop("PyTorch port", None)  # it only trains
+            dev = Path(config.data.dev[0])
             if "score" in flags.measure:
                 distinct = without_repeats(dev, scratch / "distinct.tsv")
                 for title, path in ("dev", dev), ("pairs with no repeated premise", distinct):
-                    ours("score", path)  # compiles
+                    for name in sides.keys() & {"esim-jax", "esim-jax bfloat16"}:
+                        sides[name]("score", path)  # compiles
                     title = f"Scoring {title} from raw text, pairs a second"
                     alternate(title, sides, min(flags.rounds, 2), "score", path)
             if "one-pair" in flags.measure:
+                sides.pop("esim-jax bfloat16", None)
                 title = "One pair, ms (esim-jax through ONNX Runtime)"
                 alternate(title, sides, flags.rounds, "one_pair", dev, 100)
 
@@ -133,10 +136,10 @@ def against_trees(config: Config, flags: argparse.Namespace, scratch: Path) -> N
     """The paper's two networks. Without parses, the tree model is the parser-free one."""
     if flags.parsed:
         dev = scratch / "parsed_dev.tsv"
-        rows = ["\t".join([*p[:3], *p.parses]) for p in read_pairs(flags.parsed, FileConfig())]
+        rows = ["\t".join([*p[:3], *p.parses]) for p in load_pairs(flags.parsed, ReadOptions())]
         header = "premise\thypothesis\tlabel\tpremise_parse\thypothesis_parse"
         dev.write_text("\n".join([header, *rows[:100]]))
-        data = dataclasses.replace(config.data, train=flags.parsed, dev=str(dev))
+        data = dataclasses.replace(config.data, train=(flags.parsed,), dev=(str(dev),))
         config = dataclasses.replace(config, data=data)
     esim = freeze(config, {"model.embedding": "single"})
     tree = freeze(esim, {"model.trees": "parse" if flags.parsed else "full"})
@@ -169,7 +172,7 @@ def main() -> None:
         }
         config = freeze(load_config(flags.config), files | parse_overrides(overrides))
         if set(flags.measure) - {"table", "trees"}:
-            against_yardstick(config, flags, scratch)
+            against_pytorch(config, flags, scratch)
         if "table" in flags.measure:
             against_a_large_table(config, flags, scratch)
         if "trees" in flags.measure:

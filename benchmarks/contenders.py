@@ -10,16 +10,16 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from esim_jax.config import Config, FileConfig
-from esim_jax.data.reading.pairs import read_pairs
-from esim_jax.data.words.vocabulary import Vocabulary
-from esim_jax.paths import locate
+from esim_jax.config import Config, ReadOptions
+from esim_jax.data.load import load_pairs
+from esim_jax.data.text.vocabulary import Vocabulary
+from esim_jax.io import locate
 from esim_jax.runtime import keep_freed_memory, prepare_process
 
 
@@ -46,25 +46,24 @@ class Ours(Contender):
         """With `words`, the table is cut or filled up to so many."""
         folder = Path(tempfile.mkdtemp(dir=scratch))
         os.environ |= {"ESIM_CACHE_DIR": str(folder / "cache"), "ORT_DISABLE_TELEMETRY": "1"}
-        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the yardstick shares the GPU
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # PyTorch shares the GPU
         prepare_process()
         import jax
 
         from esim_jax.api.model import Model
+        from esim_jax.data.splits import Splits
         from esim_jax.devices import make_mesh
-        from esim_jax.inference.scoring import Scorer
-        from esim_jax.training.logs import Logs
-        from esim_jax.training.loop import logged_steps
-        from esim_jax.training.new_model import prepare
-        from esim_jax.training.optimizer import clipped_adam
+        from esim_jax.inference.scorer import Scorer
+        from esim_jax.training.metrics_log import MetricsLog
+        from esim_jax.training.optimizer import SparseAdam
         from esim_jax.training.schedule import Schedule
-        from esim_jax.training.state import initial_state
-        from esim_jax.training.trainer import Trainer
+        from esim_jax.training.setup import set_up
+        from esim_jax.training.step import Trainer
 
         self._compiling: list[float] = []
         jax.monitoring.register_event_duration_secs_listener(self._note_compilation)
         self._config, self._mesh = config, make_mesh()
-        data, self._spec, self._params = prepare(config)
+        data, self._spec, self._params = set_up(config, Splits(config))
         if words:
             known = self._spec.vocabulary
             filled = [*known.words, *(f"unused {i}" for i in range(words))][:words]
@@ -73,14 +72,16 @@ class Ours(Contender):
             )
             shape = len(self._spec.vocabulary), self._spec.config.model.embedding_size
             self._params["embedding"] = np.resize(self._params["embedding"], shape)
-        self._dev, adam = data.batchers(self._spec), clipped_adam(config.train.clip_norm)
-        state, train = initial_state(self._params, adam), self._dev.pop("train")
+        self._dev = self._spec.batcher(data.corpora["dev"])
+        adam = SparseAdam(config.train.clip_norm)
+        state = adam.init(self._params)
+        train = data.corpora["train"]
         self._trainer = Trainer(self._spec, train, adam, self._mesh, state, Schedule())
-        self._model = Model([Scorer(self._spec, self._params)])
-        logs = Logs(locate(folder), 0)
-        self._steps: Iterator[bool] = itertools.chain.from_iterable(
-            logged_steps(self._trainer, self._dev, logs) for _ in itertools.count()
-        )
+        self._scorer = Scorer(self._spec, self._params, dtype=config.train.dtype)
+        self._model = Model([self._scorer])
+        self._log = MetricsLog(locate(folder), 0)
+        epochs = (self._trainer.rest_of_epoch() for _ in itertools.count())
+        self._batches = itertools.chain.from_iterable(epochs)
 
     def _note_compilation(self, event: str, duration_secs: float, **details: object) -> None:
         # Only whole programs: the functions that are traced inside them report too.
@@ -93,18 +94,17 @@ class Ours(Contender):
         """Compile all that a first epoch would, and describe its batches."""
         import jax
 
-        from esim_jax.training.validation import score_dev
-
         batcher, shapes = self._trainer.batcher, collections.Counter[tuple[int, ...]]()
         tokens = 0
         for planned in batcher.plan(self._config.train.batch_size, self._config.seed, 0):
-            draft = batcher.draft(planned, self._mesh.size, range(self._mesh.size))
+            layout = batcher.layout(planned, self._mesh.size, range(self._mesh.size))
             tokens += int(batcher.lengths[planned[planned >= 0]].sum())
-            shapes[shape := (self._mesh.size, draft.steps, draft.rows)] += 1
+            shapes[shape := (self._mesh.size, layout.seq_len, layout.rows)] += 1
             if shapes[shape] == 1:
-                self._trainer.dispatch(next(self._trainer.inputs(planned[None])))
+                self._trainer.step(next(self._trainer.inputs(planned[None])))
         self._trainer.collect_losses()
-        score_dev(self._trainer, self._dev if with_dev else {})
+        if with_dev:
+            self._scorer.log_probabilities(self._dev)
         device = jax.devices()[0]
         return {
             "platform": device.platform,
@@ -117,7 +117,12 @@ class Ours(Contender):
 
     def train(self, steps: int) -> float:
         def run() -> None:
-            collections.deque(itertools.islice(self._steps, steps), maxlen=0)
+            schedule = self._trainer.schedule
+            for _, inputs in itertools.islice(self._batches, steps):
+                self._trainer.step(inputs)
+                if schedule.step % self._config.train.log_every == 0:
+                    self._trainer.collect_losses()
+                    self._log.add({"step": schedule.step, "loss": schedule.mean_loss(restart=True)})
             self._trainer.collect_losses()
 
         return steps * self._config.train.batch_size / _seconds(run)
@@ -125,7 +130,7 @@ class Ours(Contender):
     def score(self, path: Path) -> float:
         start = time.perf_counter()
         count = len(
-            self._model.predict(p[:2] for p in read_pairs(str(path), FileConfig()) if p.label)
+            self._model.predict(p[:2] for p in load_pairs(str(path), ReadOptions()) if p.label)
         )
         return count / (time.perf_counter() - start)
 
@@ -139,7 +144,7 @@ class Ours(Contender):
         encoder = Encoder(self._spec)
         graph = build_onnx(self._spec, self._params)
         session = onnxruntime.InferenceSession(graph)
-        pairs = [p[:2] for p in read_pairs(str(path), FileConfig()) if p.label][:count]
+        pairs = [p[:2] for p in load_pairs(str(path), ReadOptions()) if p.label][:count]
         return _milliseconds_each(lambda pair: session.run(None, encoder.encode([pair])), pairs)
 
     def matrix_rate(self) -> float:
@@ -155,7 +160,7 @@ class Ours(Contender):
         return 2 * size**3 / seconds * self._mesh.size
 
 
-class Yardstick(Contender):
+class PyTorch(Contender):
     def __init__(self, config: Config, style: str, device: str) -> None:
         if style == "tuned+malloc":  # this project's allocator setting helps PyTorch too
             keep_freed_memory()
@@ -167,7 +172,7 @@ class Yardstick(Contender):
         torch.set_flush_denormal(style != "port")
         torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")  # as JAX does
         self._module, self._batch_size = torch_esim, config.train.batch_size
-        pairs = torch_esim.read_pairs(Path(config.data.train))
+        pairs = torch_esim.load_pairs(Path(config.data.train[0]))
         settings = {"vectors": Path(config.vectors.path), "embedding": config.model.embedding}
         self._run = torch_esim.Run(
             pairs, argparse.Namespace(seed=0, style=style, device=device, **settings)
@@ -179,10 +184,10 @@ class Yardstick(Contender):
 
     def score(self, path: Path) -> float:
         start = time.perf_counter()
-        pairs = self._run.encode(self._module.read_pairs(path))
+        pairs = self._run.encode(self._module.load_pairs(path))
         self._run.score(pairs, 128)
         return len(pairs) / (time.perf_counter() - start)
 
     def one_pair(self, path: Path, count: int) -> float:
-        pairs = self._run.encode(self._module.read_pairs(path)[:count])
+        pairs = self._run.encode(self._module.load_pairs(path)[:count])
         return _milliseconds_each(lambda pair: self._run.score([pair], 1), pairs)

@@ -22,16 +22,15 @@ import numpy as np
 from benchmarks import generated
 from esim_jax import devices
 from esim_jax.cli.train import parse_overrides
-from esim_jax.config import Config, freeze
-from esim_jax.data.batches.batcher import Batcher
-from esim_jax.data.reading.pairs import read_pairs
-from esim_jax.data.words.vocabulary import Vocabulary
+from esim_jax.config import Config
+from esim_jax.config_loading import freeze
+from esim_jax.data.batching import Batcher
+from esim_jax.data.load import load_pairs
+from esim_jax.data.text.vocabulary import Vocabulary
 from esim_jax.model.network import build_network, initial_params
 from esim_jax.storage.spec import ModelSpec
-from esim_jax.training.loss import Targets
-from esim_jax.training.optimizer import clipped_adam
-from esim_jax.training.state import initial_state
-from esim_jax.training.step import training_step
+from esim_jax.training.optimizer import SparseAdam
+from esim_jax.training.step import Targets, training_step
 
 _COLLECTIVE = re.compile(
     r" = (.+?) (?:all-(?:reduce|gather|to-all)|reduce-scatter|collective-permute)\("
@@ -45,7 +44,7 @@ def setting(overrides: Mapping[str, Any], train: str | None = None) -> Setting:
     config = freeze("snli", overrides)
     with tempfile.TemporaryDirectory() as folder:
         path = train or str(generated.write_pairs(Path(folder, "pairs.tsv"), 5000))
-        batcher = ModelSpec(config, (), Vocabulary([], None)).batcher(read_pairs(path, config.data))
+        batcher = ModelSpec(config, (), Vocabulary([], None)).batcher(load_pairs(path, config.data))
     vectors = np.ones((len(batcher.lexicon.ids), config.model.embedding_size), np.float32)
     batcher.lexicon = batcher.lexicon._replace(vectors=vectors)
     return config, batcher
@@ -55,13 +54,15 @@ def compiled_step(given: Setting, words: int, count: int) -> Any:
     """For the commonest shape of batch, and a table of so many words."""
     (config, batcher), mesh = given, devices.make_mesh(jax.devices()[:count])
     plan = batcher.plan(config.train.batch_size, config.seed, 0)[:100]
-    drafts = [batcher.draft(pairs, count, range(count)) for pairs in plan]
-    shapes = collections.Counter(draft[2:] for draft in drafts)
-    batch = batcher.training_batch(max(drafts, key=lambda draft: shapes[draft[2:]]))
+    layouts = [batcher.layout(pairs, count, range(count)) for pairs in plan]
+    shapes = collections.Counter(layout[2:] for layout in layouts)
+    batch = batcher.training_batch(max(layouts, key=lambda layout: shapes[layout[2:]]))
     network = build_network(config.model, words, 3, dtype=config.train.dtype)
-    adam, frozen = clipped_adam(config.train.clip_norm), batcher.lexicon.vectors.shape[1]
-    state = jax.eval_shape(lambda: initial_state(initial_params(network, frozen, 0), adam))
-    inputs = devices.put((batch, Targets(batch.places, 1.0 * batch.places)), mesh, devices.SHARDED)
+    adam, frozen = SparseAdam(config.train.clip_norm), batcher.lexicon.vectors.shape[1]
+    state = jax.eval_shape(lambda: adam.init(initial_params(network, frozen, 0)))
+    inputs = devices.put(
+        (batch, Targets(batch.example_index, 1.0 * batch.example_index)), mesh, devices.SHARDED
+    )
     step: Any = training_step(network, adam, mesh)
     return step.lower(state, np.uint32(0), np.uint32(0), np.float32(0), *inputs).compile()
 
@@ -80,7 +81,7 @@ def packing_milliseconds(batcher: Batcher, size: int, count: int, own: int) -> f
     times = []
     for pairs in batcher.plan(size, 0, 0)[:100]:
         start = time.perf_counter()
-        batcher.training_batch(batcher.draft(pairs, count, range(own)))
+        batcher.training_batch(batcher.layout(pairs, count, range(own)))
         times.append(time.perf_counter() - start)
     return 1000 * statistics.median(times)
 

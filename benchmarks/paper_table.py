@@ -8,14 +8,13 @@ import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from esim_jax.api.model import load
+from esim_jax.api.model import evaluate_pairs, load
 from esim_jax.cli.train import parse_overrides
-from esim_jax.config import freeze, load_config
-from esim_jax.data.datasets.splits import Splits
+from esim_jax.config_loading import freeze, load_config
+from esim_jax.data.splits import Splits
 from esim_jax.errors import EsimError
-from esim_jax.inference.evaluation import evaluate
-from esim_jax.progress import showing_logs
-from esim_jax.training.run import run
+from esim_jax.logs import showing_logs
+from esim_jax.training.run import train
 
 RUNS: dict[str, tuple[str, dict[str, str]]] = {
     "esim": ("snli_paper", {}),
@@ -46,13 +45,13 @@ def accuracies(folder: Path, seed: int, overrides: Mapping[str, str]) -> list[fl
     """One seed's test accuracy for each row."""
     for name, (base, settings) in RUNS.items():
         config = freeze(load_config(base), {**overrides, **settings, "seed": seed})
-        run(config, folder / name)
-    splits = Splits(config.data, seed)
+        train(config, folder / name)
+    splits = Splits(config)
     pairs = list(splits.pairs("test"))
     scores = []
     for _, members, _ in ROWS:
         model = load([folder / name for name in members])
-        report = evaluate(model, splits.name("test"), pairs, renamed={}).report([], members)
+        report = evaluate_pairs(model, splits.name("test"), pairs, "", []).report([], members)
         scores.append(100 * report["accuracy"])
     return scores
 

@@ -15,23 +15,24 @@ import time
 from pathlib import Path
 
 from benchmarks import generated
-from esim_jax.paths import locate
-from esim_jax.training.logs import read_metrics
+from esim_jax.io import locate
+from esim_jax.training.metrics_log import read_metrics
 
 _ESIM = [sys.executable, "-m", "esim_jax"]
 _LOAD_VECTORS = """
 import sys
 from esim_jax.config import VectorsConfig
-from esim_jax.data.words.vector_files import load_vectors
+from esim_jax.data.text.vector_files import load_vectors
 load_vectors(VectorsConfig(path=sys.argv[1])).find(["w1"])
 """
 _LOAD_PAIRS = """
 import sys
-from esim_jax.config import Config, freeze
-from esim_jax.data.datasets.tokenised import load_corpus
-from esim_jax.data.datasets.splits import Splits
+from esim_jax.config import Config
+from esim_jax.config_loading import freeze
+from esim_jax.data.labelled import load_corpus
+from esim_jax.data.splits import Splits
 config = freeze(Config(), {"data.train": sys.argv[1], "data.dev": sys.argv[1]})
-load_corpus(Splits(config.data, 0), "train", config)
+load_corpus(Splits(config), "train", config)
 """
 
 

@@ -17,8 +17,8 @@ import numpy as np
 
 import esim_jax
 from benchmarks.compare import alternate
-from esim_jax.config import FileConfig
-from esim_jax.data.reading.pairs import read_pairs
+from esim_jax.config import ReadOptions
+from esim_jax.data.load import load_pairs
 from esim_jax.devices import cpu_has_bfloat16
 from esim_jax.runtime import prepare_process
 
@@ -129,7 +129,7 @@ def main() -> None:
     os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
     prepare_process()
     model = esim_jax.load(flags.model)
-    given = itertools.islice(read_pairs(flags.data, FileConfig(), labelled=False), flags.pairs)
+    given = itertools.islice(load_pairs(flags.data, ReadOptions(), labels="none"), flags.pairs)
     pairs = [(pair.premise, pair.hypothesis) for pair in given]
     scorers: dict[str, Scorer] = {"JAX": model.predict_proba}
     with tempfile.TemporaryDirectory() as scratch:

@@ -18,15 +18,15 @@ from typing import IO, Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from esim_jax.cli.flags import add_file_options, file_options
+from esim_jax.cli.flags import add_read_options, read_options
 from esim_jax.cli.output import check_columns
 from esim_jax.config import DataConfig
 from esim_jax.data.labels import normalize_label
+from esim_jax.data.load import load_pairs
+from esim_jax.data.names import PROBABILITIES
 from esim_jax.data.pairs import Pair
-from esim_jax.data.reading.pairs import read_pairs
-from esim_jax.data.reading.roles import PROBABILITIES
 from esim_jax.errors import EsimError, brief
-from esim_jax.progress import ProgressBar
+from esim_jax.logs import ProgressBar
 from scripts.running import run_script
 
 log = logging.getLogger("esim_jax.scripts")
@@ -134,7 +134,7 @@ def label(flags: argparse.Namespace) -> None:
         raise EsimError(f"{output} exists; move it away, or choose another --output")
     if flags.batch_size < 1:
         raise EsimError("--batch-size must be at least 1")
-    rest = read_pairs(flags.data, file_options(flags), labelled=False)
+    rest = load_pairs(flags.data, read_options(flags), labels="none")
     pairs = itertools.chain([check_columns(next(rest), _ADDED)], rest)  # fails before a download
     teacher = CrossEncoder(flags.model, flags.labels, flags.dtype)
     log.info("%s: its outputs are %s", flags.model, ", ".join(teacher.labels))
@@ -177,7 +177,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--labels", default="", metavar="A,B,...", help="its outputs, if its config lacks them")
     add("--batch-size", type=int, default=32)
     add("--dtype", choices=("float32", "bfloat16"), default="float32", help="of the teacher")
-    add_file_options(parser)
+    add_read_options(parser)
     return run_script(label, parser.parse_args(arguments))
 
 

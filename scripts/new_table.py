@@ -16,14 +16,14 @@ import numpy as np
 import safetensors.numpy
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-from esim_jax.cli.flags import add_file_options, file_options
+from esim_jax.cli.flags import add_read_options, read_options
 from esim_jax.config import VectorsConfig
-from esim_jax.data.reading.pairs import read_pairs
-from esim_jax.data.words.pretrained import ENGLISH, TABLE_WEIGHTS, load_model_table
-from esim_jax.data.words.subwords import TOKENIZER_FILE, Subwords
-from esim_jax.data.words.tokens import normalize
-from esim_jax.data.words.vector_files import load_vectors
-from esim_jax.data.words.vectors import Vectors, unit_variance
+from esim_jax.data.load import load_pairs
+from esim_jax.data.text.pretrained import ENGLISH, TABLE_WEIGHTS, load_model_table
+from esim_jax.data.text.subwords import TOKENIZER_FILE, Subwords
+from esim_jax.data.text.tokenizers import normalize
+from esim_jax.data.text.vector_files import load_vectors
+from esim_jax.data.text.vectors import Vectors, unit_variance
 from esim_jax.errors import EsimError
 from scripts.running import run_script
 
@@ -88,8 +88,8 @@ def write(flags: argparse.Namespace) -> None:
     output: Path = flags.output
     if output.exists():
         raise EsimError(f"{output} exists; move it away, or choose another --output")
-    options = file_options(flags)
-    pairs = [pair for path in flags.data for pair in read_pairs(path, options, labelled=False)]
+    options = read_options(flags)
+    pairs = [pair for path in flags.data for pair in load_pairs(path, options, labels="none")]
     vectors = load_vectors(VectorsConfig(path=flags.vectors))
     table, subwords = load_model_table(VectorsConfig(path=flags.model))
     pieces = choose_pieces(
@@ -110,7 +110,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--vectors", required=True, help="word vectors: a file, or glove.840B.300d")
     add("--model", default=ENGLISH, help="hf://OWNER/NAME or a folder, for its table")
     add("--output", required=True, type=Path, metavar="DIR")
-    add_file_options(parser)
+    add_read_options(parser)
     return run_script(write, parser.parse_args(arguments))
 
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 
 from esim_jax.errors import EsimError
-from esim_jax.progress import showing_logs
+from esim_jax.logs import showing_logs
 
 
 @showing_logs()

@@ -1,6 +1,7 @@
 import functools
 import os
 import shutil
+import signal
 import socket
 import types
 
@@ -16,7 +17,7 @@ os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # the models are
 os.environ.pop("TFDS_DATA_DIR", None)
 
 # Every call in these modules is checked against its annotations, shapes included.
-_CHECKED = ["batch", "data.batches", "inference.metrics", "model", "training.loss"]
+_CHECKED = ["batch", "data.batching", "data.packing", "inference.metrics", "model", "training.step"]
 install_import_hook([f"esim_jax.{name}" for name in _CHECKED], "beartype.beartype")
 
 from tests.helpers import (  # noqa: E402
@@ -44,6 +45,7 @@ def shared(tmp_path_factory):
     from esim_jax.runtime import prepare_process
 
     prepare_process()
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # even if the tests run under nohup
     return root
 
 

@@ -15,9 +15,12 @@ import numpy as np
 import pytest
 
 from esim_jax.data.datasets.synthetic import synthetic_split
-from esim_jax.data.words.tokens import tokenize
+from esim_jax.data.text.tokenizers import tokenize
 
 ROOT = Path(__file__).parent.parent
+FAULTS = ROOT / "tests" / "faults"
+ONE_STEP = {"vectors.path": "", "model.hidden_size": 2, "model.embedding_size": 2}
+ONE_STEP |= {"train.max_steps": 1}
 COMMIT = "c0ffee" + "0" * 34
 TINY = [
     "--config=demo",
@@ -48,6 +51,10 @@ class Result(NamedTuple):
         return [json.loads(line) for line in self.out.split("\n") if line]
 
 
+def flags_of(settings):
+    return [f"--config.{key}={value}" for key, value in settings.items()]
+
+
 def instead(split, path):
     """Arguments that replace a split's files, where a second setting would add to them."""
     return f"--config.data.{split}=", f"--config.data.{split}={path}"
@@ -55,8 +62,31 @@ def instead(split, path):
 
 def one_batch(batcher, pairs, devices=1):
     """A training batch, and the pairs in the order that it has them."""
-    draft = batcher.draft(np.asarray(pairs), devices, range(devices))
-    return batcher.training_batch(draft), np.asarray(pairs)[draft.places]
+    layout = batcher.layout(np.asarray(pairs), devices, range(devices))
+    return batcher.training_batch(layout), np.asarray(pairs)[layout.example_index]
+
+
+def loaded(config):
+    """A new run's labelled pairs."""
+    from esim_jax.data.labelled import load_labelled
+    from esim_jax.data.splits import Splits
+
+    return load_labelled(Splits(config), config)
+
+
+def prepare(config):
+    """A new run's pairs, spec and weights."""
+    from esim_jax.data.splits import Splits
+    from esim_jax.training.setup import set_up
+
+    return set_up(config, Splits(config))
+
+
+def splits_of(seed=0, **data):
+    from esim_jax.config_loading import freeze
+    from esim_jax.data.splits import Splits
+
+    return Splits(freeze({"seed": seed, "data": data}))
 
 
 def real_data(name):
@@ -135,6 +165,8 @@ def hub_mock(repositories, requests):
             file = repositories.get(name, Path("/absent")) / rest.partition("/")[2]
             content = file.read_bytes() if file.is_file() else b""
             self.send_response(200 if file.is_file() else 404)
+            if name in ("me/GatedRepo", "me/RevisionNotFound"):
+                self.send_header("X-Error-Code", name.removeprefix("me/"))
             self.send_header("X-Repo-Commit", COMMIT)
             self.send_header("ETag", f'"{hashlib.sha1(content).hexdigest()}"')
             self.send_header("Content-Length", str(len(content)))
@@ -186,7 +218,7 @@ def metrics(workdir):
 
 
 def final_state(workdir):
-    from esim_jax.paths import locate
+    from esim_jax.io import locate
     from esim_jax.storage.checkpoints import Checkpoints
 
     return Checkpoints(locate(workdir)).newest("weights", "optimizer", "table")

@@ -4,14 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.generated import write_pairs
-from esim_jax.config import Config, FileConfig
-from esim_jax.data.batches import batcher as batching
-from esim_jax.data.batches.batcher import Batcher
-from esim_jax.data.batches.packing import packing_grid, place
+from esim_jax.config import Config, ReadOptions
+from esim_jax.data import batching
+from esim_jax.data.batching import Batcher
 from esim_jax.data.corpus import build_corpus
+from esim_jax.data.load import load_pairs
+from esim_jax.data.packing import packing_grid, place
 from esim_jax.data.pairs import Pair
-from esim_jax.data.reading.pairs import read_pairs
-from esim_jax.data.words.vocabulary import RESERVED, Vocabulary
+from esim_jax.data.text.vocabulary import RESERVED, Vocabulary
 from tests.helpers import one_batch
 
 NO_WORDS = Vocabulary([], None)
@@ -37,12 +37,12 @@ def test_packing_holds_each_sentence_once_unbroken(lengths):
 
 @given(corpora, st.sampled_from([4, 8, 12]), st.sampled_from([1, 2, 4]), st.booleans())
 def test_an_epoch_has_every_pair_once_with_its_own_tokens(corpus, size, devices, markers):
-    batcher, seen = Batcher(corpus, Vocabulary(corpus.words, None), markers=markers), []
+    batcher, seen = Batcher(corpus, Vocabulary(corpus.words, None), bos_eos=markers), []
     plan = batcher.plan(size, seed=0, epoch=0)
     assert len(plan) == -(-len(corpus) // size)
     for planned in plan:
         batch, pairs = one_batch(batcher, planned, devices)
-        np.testing.assert_array_equal(planned[batch.places], pairs)
+        np.testing.assert_array_equal(planned[batch.example_index], pairs)
         assert (batch.packing >= 0).sum() == batch.lengths.sum()
         for shard, row in np.argwhere(pairs >= 0):
             seen.append(pair := pairs[shard, row])
@@ -54,14 +54,14 @@ def test_an_epoch_has_every_pair_once_with_its_own_tokens(corpus, size, devices,
 
 @given(corpora, st.sampled_from([1, 3]))
 def test_scoring_counts_every_pair_once(corpus, devices):
-    batches = Batcher(corpus, NO_WORDS, markers=True).scoring_batches(devices)
+    batches = Batcher(corpus, NO_WORDS, bos_eos=True).scoring_batches(devices)
     seen = np.concatenate([pairs[pairs >= 0] for _, pairs in batches])
     assert sorted(seen) == list(range(len(corpus)))
 
 
 def test_snli_lengths_get_few_shapes_little_padding_and_a_new_order_each_epoch(tmp_path):
-    pairs = read_pairs(str(write_pairs(tmp_path / "pairs.tsv", 12_000)), FileConfig())
-    batcher = Batcher(build_corpus(pairs, Config()), NO_WORDS, markers=False)
+    pairs = load_pairs(str(write_pairs(tmp_path / "pairs.tsv", 12_000)), ReadOptions())
+    batcher = Batcher(build_corpus(pairs, Config()), NO_WORDS, bos_eos=False)
     plan = batcher.plan(32, seed=0, epoch=0)
     grids = [one_batch(batcher, planned, 1)[0].packing for planned in plan]
     assert len({grid.shape for grid in grids}) <= 6
@@ -73,10 +73,10 @@ def test_snli_lengths_get_few_shapes_little_padding_and_a_new_order_each_epoch(t
 
 def test_a_host_packs_only_its_own_shards(monkeypatch):
     corpus = build_corpus([Pair("a " * (i % 9 + 1), f"b{i}") for i in range(32)], Config())
-    batcher, packed = Batcher(corpus, Vocabulary(corpus.words, None), markers=False), []
+    batcher, packed = Batcher(corpus, Vocabulary(corpus.words, None), bos_eos=False), []
     whole, _ = one_batch(batcher, np.arange(32), 8)
     monkeypatch.setattr(batching, "place", lambda *given: packed.append(1) or place(*given))
-    draft = batcher.draft(np.arange(32), 8, [2, 3])
-    own = batcher.training_batch(draft._replace(rows=whole.packing.shape[-1]))
+    layout = batcher.layout(np.arange(32), 8, [2, 3])
+    own = batcher.training_batch(layout._replace(rows=whole.packing.shape[-1]))
     assert len(packed) == 2
     jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b[2:4]), own, whole)

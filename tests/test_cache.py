@@ -63,7 +63,7 @@ def double(x): return 2 * x
 print(jax.jit(double)(21))
 """
     run_python(code)
-    (entry,) = (empty_cache / "programs").glob("jit_double-*-cache")
+    (entry,) = (empty_cache / "compiled").glob("jit_double-*-cache")
     entry.write_bytes(entry.read_bytes()[:20])
     assert run_python(code) == "42\n"
     assert entry.stat().st_size > 20

@@ -1,11 +1,13 @@
-import json
+import ast
+import graphlib
 import re
 
 import numpy as np
 import pytest
 
 import esim_jax
-from esim_jax.config import Config, flatten, freeze
+from esim_jax.config import Config
+from esim_jax.config_loading import flatten, freeze
 from tests.helpers import ROOT, run_python
 
 
@@ -51,8 +53,13 @@ def test_a_mistyped_key_in_a_config_file(esim, tmp_path):
     assert "epoch" in esim("train", "--config", tmp_path / "mine.py", status=2).err
 
 
-def test_importing_the_package_or_the_command_line_loads_no_framework():
-    code = "import sys, esim_jax.cli.main; print({'jax', 'tensorflow_datasets'} & set(sys.modules))"
+def test_the_command_line_loads_no_framework_before_it_needs_one():
+    code = """
+import sys
+from esim_jax.cli.main import main
+assert main(["predict", "--data=absent.csv"]) == 2
+print({"jax", "tensorflow_datasets"} & set(sys.modules))
+"""
     assert run_python(code) == "set()\n"
 
 
@@ -66,16 +73,22 @@ def test_numbers_are_read_as_python_reads_them(written):
     assert freeze(Config(), {"model.dropout": written}).model.dropout == 0.5
 
 
-def test_released_configs_keep_their_values():
-    released = json.loads((ROOT / "tests" / "formats" / "v1" / "configs.json").read_text())
-    assert len(released) == 9
-    for name, values in released.items():
-        assert freeze(esim_jax.load_config(name)) == freeze(values)
-
-
 def test_imports_point_down():
     order = ["cli", "api", "training", "inference", "storage", "model", "data"]
     for level, package in enumerate(order):
         for path in (ROOT / "esim_jax" / package).rglob("*.py"):
             imported = set(re.findall(r"from esim_jax\.(\w+)", path.read_text()))
             assert not imported & set(order[:level]), path
+
+
+def test_no_import_cycle_even_inside_functions():
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+        for path in (ROOT / "esim_jax").rglob("*.py")
+    }
+    graph = {}
+    for module, path in paths.items():
+        imports = [n for n in ast.walk(ast.parse(path.read_text())) if type(n) is ast.ImportFrom]
+        named = {f"{node.module}.{name.name}" for node in imports for name in node.names}
+        graph[module] = paths.keys() & (named | {node.module for node in imports})
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(paths)

@@ -9,14 +9,11 @@ import types
 
 import pytest
 
-from esim_jax.config import DataConfig
 from esim_jax.data.datasets import download as downloads
-from esim_jax.data.datasets.catalogue import DOWNLOADS, Download
-from esim_jax.data.datasets.download import fetch
-from esim_jax.data.datasets.splits import Splits
+from esim_jax.data.datasets.download import DOWNLOADS, Source, fetch
 from esim_jax.data.datasets.synthetic import synthetic_split
 from esim_jax.errors import EsimError
-from tests.helpers import TINY, metrics, serving
+from tests.helpers import TINY, metrics, serving, splits_of
 from tests.test_readers import json_lines, zipped
 
 BLOB = random.Random(0).randbytes(300_000)
@@ -45,8 +42,8 @@ def server(empty_cache, monkeypatch):
 
     def offer(name, content, served=None):
         state.files[f"/{name}.zip"] = served or content
-        download = Download(f"{address}/{name}.zip", hashlib.sha256(content).hexdigest())
-        monkeypatch.setitem(DOWNLOADS, name, download)
+        source = Source(f"{address}/{name}.zip", hashlib.sha256(content).hexdigest())
+        monkeypatch.setitem(DOWNLOADS, name, (source,))
 
     state.offer = offer
     monkeypatch.setattr(
@@ -99,18 +96,31 @@ def test_a_wrong_checksum_keeps_nothing(server, empty_cache):
 
 def test_a_mirror_stands_in_and_the_real_cause_is_named(server, monkeypatch):
     server.offer("snli", BLOB)
-    url, sha256, _ = DOWNLOADS["snli"]
-    monkeypatch.setitem(DOWNLOADS, "snli", Download(url.replace("http:", "https:"), sha256))
+    ((url, sha256),) = DOWNLOADS["snli"]
+    monkeypatch.setitem(DOWNLOADS, "snli", (Source(url.replace("http:", "https:"), sha256),))
     with pytest.raises(EsimError, match="SSL"):  # the server does not speak it
         fetch("snli", "data.archive")
-    monkeypatch.setitem(DOWNLOADS, "snli", Download(url + ".gone", sha256, (url,)))
+    monkeypatch.setitem(DOWNLOADS, "snli", (Source(url + ".gone", sha256), Source(url, sha256)))
     assert fetch("snli", "data.archive").read_bytes() == BLOB
+
+
+def test_each_source_has_its_own_checksum_and_partial_file(server, monkeypatch):
+    server.offer("first", BLOB)
+    server.offer("second", BLOB[::-1])
+    monkeypatch.setitem(DOWNLOADS, "snli", DOWNLOADS["first"] + DOWNLOADS["second"])
+    server.limits = [200_000, 0, 0, 0, 0]
+    assert fetch("snli", "data.archive").read_bytes() == BLOB[::-1]
+
+
+def test_gloves_two_sources_have_different_checksums():
+    stanford, hub = DOWNLOADS["glove.840B.300d"]
+    assert hub.sha256.startswith("f47355dd") and stanford.sha256 != hub.sha256
 
 
 def test_a_bucket_as_the_tfds_folder_is_left_alone(empty_cache, tmp_path, monkeypatch):
     monkeypatch.setenv("TFDS_DATA_DIR", "gs://bucket/tfds")
     (tmp_path / "sample.zip").write_bytes(snli(3))
-    splits = Splits(DataConfig(name="snli", archive=str(tmp_path / "sample.zip")), 0)
+    splits = splits_of(name="snli", archive=str(tmp_path / "sample.zip"))
     assert len(list(splits.pairs("dev"))) == 4
     assert list((empty_cache / "tfds").rglob("esim_snli-dev.array_record*"))
 
@@ -118,8 +128,8 @@ def test_a_bucket_as_the_tfds_folder_is_left_alone(empty_cache, tmp_path, monkey
 def test_a_local_archive_and_the_official_one_stay_apart(server, tmp_path):
     server.offer("snli", snli(5))
     (tmp_path / "sample.zip").write_bytes(snli(3))
-    local = Splits(DataConfig(name="snli", archive=str(tmp_path / "sample.zip")), 0)
-    official = Splits(DataConfig(name="snli"), 0)
+    local = splits_of(name="snli", archive=str(tmp_path / "sample.zip"))
+    official = splits_of(name="snli")
     assert [len(list(splits.pairs("dev"))) for splits in (local, official, local)] == [4, 6, 4]
     assert local.identity("dev") != official.identity("dev")
     pairs = list(official.pairs("train"))
@@ -130,7 +140,7 @@ def test_a_local_archive_and_the_official_one_stay_apart(server, tmp_path):
 
 def test_a_damaged_prepared_dataset_is_rebuilt(empty_cache, tmp_path):
     (tmp_path / "sample.zip").write_bytes(snli(3))
-    splits = Splits(DataConfig(name="snli", archive=str(tmp_path / "sample.zip")), 0)
+    splits = splits_of(name="snli", archive=str(tmp_path / "sample.zip"))
     before = list(splits.pairs("dev"))
     (shard,) = empty_cache.rglob("*-dev.array_record*")
     shard.write_bytes(shard.read_bytes()[:100])
@@ -178,7 +188,7 @@ def test_dev_is_held_out_by_whole_premises_and_by_the_seed(tmp_path):
     (tmp_path / "pairs.tsv").write_text("".join(rows))
 
     def premises(split, seed):
-        splits = Splits(DataConfig(train=str(tmp_path / "pairs.tsv")), seed)
+        splits = splits_of(seed, train=str(tmp_path / "pairs.tsv"))
         return [pair.premise for pair in splits.pairs(split)]
 
     train, dev = premises("train", 0), premises("dev", 0)

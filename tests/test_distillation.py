@@ -10,13 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import esim_jax
-from esim_jax.config import Config, FileConfig
+from esim_jax.config import Config, ReadOptions
 from esim_jax.data.corpus import build_corpus
+from esim_jax.data.labels import label_reader
 from esim_jax.data.pairs import Pair
-from esim_jax.data.reading.pairs import label_reader
-from esim_jax.data.reading.teacher import Teacher, TeacherReader
+from esim_jax.data.teacher import SoftLabels, TeacherReader
 from esim_jax.errors import EsimError
-from esim_jax.training.loss import batch_loss, targets_of
+from esim_jax.training.step import batch_loss, targets_of
 from tests.helpers import PAIRS, instead, metrics, probabilities
 
 SHARES = {"contradiction": 0.7, "entailment": 0.2, "neutral": 0.1}
@@ -27,7 +27,7 @@ def softmax(x):
 
 
 def read(*rows, **options):
-    reader = TeacherReader(label_reader(FileConfig(**options)))
+    reader = TeacherReader(label_reader(ReadOptions(**options)))
     for line, row in enumerate(rows, 1):
         reader.add(Pair("a", "b", fields=row, origin=f"line {line}"))
     return reader.result()
@@ -48,7 +48,7 @@ def rewritten(files, path, change):
 def test_the_loss_follows_the_equation_for_every_kind_of_row(temperature):
     logits = np.random.default_rng(0).normal(size=(4, 3))
     shares = np.float32([[0.7, 0.2, 0.1], [0, 0, 0], [0.5, 0.25, 0.25]])
-    taught = {"labels": np.array([1, 2, -1]), "teacher": Teacher(("a", "b", "c"), shares)}
+    taught = {"labels": np.array([1, 2, -1]), "soft_labels": SoftLabels(("a", "b", "c"), shares)}
     corpus = dataclasses.replace(build_corpus([Pair("a", "b")] * 3, Config()), **taught)
     targets = targets_of(corpus, np.array([0, 1, 2, -1]), 0.25)
 

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 import esim_jax
-from esim_jax.config import FileConfig
+from esim_jax.config import ReadOptions
 from esim_jax.data.labels import NLI_LABELS
-from esim_jax.data.reading.pairs import read_pairs
-from esim_jax.inference.metrics import compute_metrics, roc_auc, wilson_interval
+from esim_jax.data.load import load_pairs
+from esim_jax.inference.metrics import classification_metrics, roc_auc, wilson_interval
 from tests.helpers import metrics, probabilities
 
 
 @pytest.fixture(scope="module")
 def dev(files):
-    return list(read_pairs(str(files / "dev.tsv"), FileConfig()))
+    return list(load_pairs(str(files / "dev.tsv"), ReadOptions()))
 
 
 def relabelled(dev, path, labels):
@@ -24,7 +24,9 @@ def relabelled(dev, path, labels):
 
 def test_a_constant_model_is_seen_for_what_it_is():
     gold = np.array([0] * 70 + [1] * 30)
-    found = compute_metrics(["no", "yes"], gold, np.zeros(100, int), np.log([[0.7, 0.3]] * 100))
+    found = classification_metrics(
+        ["no", "yes"], gold, np.zeros(100, int), np.log([[0.7, 0.3]] * 100)
+    )
     assert found["accuracy"] == found["majority_baseline"] == 0.7
     assert found["labels"]["no"] == pytest.approx(
         {"precision": 0.7, "recall": 1, "f1": 14 / 17, "examples": 70}

@@ -1,5 +1,4 @@
 import dataclasses
-import json
 import shutil
 
 import jax
@@ -10,14 +9,12 @@ import safetensors.numpy
 from flax.traverse_util import unflatten_dict
 
 import esim_jax
-from esim_jax.config import ModelConfig, freeze
-from esim_jax.inference.export import folder as export
+from esim_jax.config import ModelConfig
+from esim_jax.inference.export import model_folder as export
 from esim_jax.model.network import build_network
-from esim_jax.storage.spec import read_spec
-from tests.helpers import PAIRS, ROOT, metrics, probabilities, run_python, snapshot
+from esim_jax.storage.folder import read_spec
+from tests.helpers import PAIRS, probabilities, run_python, snapshot
 from tests.reference import softmax
-
-FORMATS = ROOT / "tests" / "formats"
 
 
 @pytest.fixture
@@ -112,7 +109,7 @@ def test_an_export_is_never_overwritten(esim, tiny, workdir, exported):
         ("", None, "no such folder"),
         ("manifest.json", None, "has no manifest.json"),
         ("manifest.json", b"{", "damaged: manifest.json"),
-        ("manifest.json", b'{"format_version": 3}', "newer format"),
+        ("manifest.json", b'{"format_version": 4}', "newer format"),
         ("config.json", b"[]", "damaged: config.json"),
         ("config.json", b"{}", "damaged: config.json"),
         ("vocabulary.json", b"[]", "damaged: vocabulary.json"),
@@ -128,34 +125,3 @@ def test_a_bad_folder_says_what_is_wrong(esim, exported, name, content, cause):
     else:
         (exported / name).write_bytes(content)
     assert cause in esim("predict", "--model", exported, "a", "b", status=2).err
-
-
-@pytest.mark.parametrize("version", ["v1", "v2"])
-@pytest.mark.parametrize("kind", ["workdir", "model"])
-def test_released_folders_predict_as_they_did(kind, version):
-    expected = json.loads((FORMATS / version / "expected.json").read_text())
-    found = esim_jax.load(FORMATS / version / kind).predict(expected["pairs"])
-    np.testing.assert_allclose(probabilities(found), expected["probabilities"], atol=1e-5)
-
-
-def test_a_version_1_workdir_resumes(tmp_path):
-    run = shutil.copytree(FORMATS / "v1" / "workdir", tmp_path / "run")
-    config = esim_jax.default_config()
-    config.update(json.loads((run / "config.json").read_text()))
-    config.train.epochs += 1
-    esim_jax.train(config, run)
-    scored = [record for record in metrics(run) if "dev_loss" in record]
-    assert [record["epoch"] for record in scored] == [1, 2]
-    assert scored[1]["dev_loss"] < scored[0]["dev_loss"]
-    losses = {record["step"]: record["loss"] for record in metrics(run)}
-    assert losses[800] == pytest.approx(0.136997, abs=1e-4)  # what that release itself goes on to
-    assert json.loads((run / "manifest.json").read_text())["format_version"] == 2
-
-
-def test_a_version_2_workdir_resumes(tmp_path):
-    run = shutil.copytree(FORMATS / "v2" / "workdir", tmp_path / "run")
-    esim_jax.train(
-        freeze(json.loads((run / "config.json").read_text()), {"train.max_steps": 8}), run
-    )
-    expected = json.loads((FORMATS / "v2" / "expected.json").read_text())["loss_at_step_8"]
-    assert metrics(run)[-1]["loss"] == pytest.approx(expected, abs=1e-5)

@@ -9,18 +9,17 @@ import sys
 import numpy as np
 import pytest
 
-from esim_jax.config import Config, FileConfig, VectorsConfig, freeze
-from esim_jax.data.datasets.splits import Splits
+from esim_jax.config import Config, ReadOptions, VectorsConfig
+from esim_jax.config_loading import freeze
 from esim_jax.data.labels import NLI_LABELS
+from esim_jax.data.load import load_pairs
 from esim_jax.data.pairs import Pair
-from esim_jax.data.reading.pairs import read_pairs
-from esim_jax.data.words.tokens import normalize, tokenize
-from esim_jax.data.words.vector_files import load_vectors
+from esim_jax.data.text.tokenizers import normalize, tokenize
+from esim_jax.data.text.vector_files import load_vectors
 from esim_jax.errors import EsimError
 from esim_jax.inference.plots import draw_confusion
-from esim_jax.training.new_model import prepare
-from esim_jax.training.preparation import load_data
-from tests.helpers import PAIRS, ROOT, TINY, finish, instead, run_python, spawn
+from tests import helpers
+from tests.helpers import PAIRS, ROOT, TINY, finish, instead, prepare, run_python, spawn, splits_of
 from tests.test_processes import wait_for
 
 FAULTS = ROOT / "tests" / "faults"
@@ -32,11 +31,14 @@ def in_the_folder(monkeypatch):
 
 
 def read(name, labelled=True, **options):
-    return [pair[:3] for pair in read_pairs(name, FileConfig(**options), labelled=labelled)]
+    kind = "classes" if labelled else "none"
+    return [pair[:3] for pair in load_pairs(name, ReadOptions(**options), labels=kind)]
 
 
 def loaded(**settings):
-    return load_data(freeze(Config(), {f"data.{key}": value for key, value in settings.items()}))
+    return helpers.loaded(
+        freeze(Config(), {f"data.{key}": value for key, value in settings.items()})
+    )
 
 
 @pytest.mark.parametrize(
@@ -44,7 +46,7 @@ def loaded(**settings):
     [
         "joined-bom.csv", "joined-swapped.csv", "joined-label-key.jsonl", "sheet.xlsx",
         "pandas-columns.json", "packed.csv.xz", "packed.tar.gz", "wrapped.json", "list-rows.json",
-        "saved.arrow", "part-*", "part-1.csv\npart-2.csv",
+        "saved.arrow", "part-*", ["part-1.csv", "part-2.csv"],
     ],
 )  # fmt: skip
 def test_the_twelve_pairs(name):
@@ -129,11 +131,9 @@ def test_labels_have_one_name():
 
 
 def test_a_split_column_is_followed():
-    marked = list(read_pairs("split-column.tsv", FileConfig()))
+    marked = list(load_pairs("split-column.tsv", ReadOptions()))
     for dev in "", "split-column.tsv":
-        splits = Splits(
-            freeze(Config(), {"data.train": "split-column.tsv", "data.dev": dev}).data, 0
-        )
+        splits = splits_of(train="split-column.tsv", dev=dev)
         for split in "train", "dev", "test":
             expected = [pair for pair in marked if pair.fields["split"] == split]
             assert list(splits.pairs(split)) == expected != []

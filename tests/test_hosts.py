@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 
-from esim_jax import hosts, runtime
+from esim_jax import distributed, runtime
 from esim_jax.errors import EsimError
 from tests.helpers import PAIRS, serving
 
@@ -27,9 +27,17 @@ from tests.helpers import PAIRS, serving
     ],
 )
 def test_the_environment_settles_it_without_a_question(environment, expected, monkeypatch):
-    monkeypatch.setattr(hosts, "has_tpu", lambda: True)
-    monkeypatch.delattr(hosts, "_metadata")
-    assert hosts.in_cluster(environment) == expected
+    monkeypatch.setattr(distributed, "has_tpu", lambda: True)
+    monkeypatch.delattr(distributed, "_metadata")
+    assert distributed.in_cluster(environment) == expected
+
+
+@pytest.mark.parametrize(("listed", "expected"), [("w0:8471", False), ("w0:8471,w1:8471", True)])
+def test_a_file_of_addresses_comes_first(listed, expected, tmp_path):
+    (tmp_path / "hosts").write_text(listed)
+    other = "w0" if expected else "w0,w1"
+    environment = {"TPU_PROCESS_ADDRESSES_PATH": str(tmp_path / "hosts")}
+    assert distributed.in_cluster(environment | {"TPU_PROCESS_ADDRESSES": other}) == expected
 
 
 @pytest.mark.parametrize(("workers", "expected"), [("a:b:10.0.0.2", False), ("a:b:c,a:b:d", True)])
@@ -45,11 +53,11 @@ def test_a_tpu_vm_counts_its_hosts_and_no_other_machine_asks(workers, expected, 
 
     with serving(Metadata) as address:
         environment = {"GCE_METADATA_IP": address.removeprefix("http://")}
-        monkeypatch.setattr(hosts, "has_tpu", lambda: False)
-        assert not hosts.in_cluster(environment)
+        monkeypatch.setattr(distributed, "has_tpu", lambda: False)
+        assert not distributed.in_cluster(environment)
         assert not asked
-        monkeypatch.setattr(hosts, "has_tpu", lambda: True)
-        assert hosts.in_cluster(environment) == expected
+        monkeypatch.setattr(distributed, "has_tpu", lambda: True)
+        assert distributed.in_cluster(environment) == expected
     assert set(asked) == {"Google"}
 
 
@@ -64,16 +72,16 @@ def test_a_slurm_task_uses_the_gpus_that_it_can_see(visible, tasks, expected, mo
     monkeypatch.setattr(jax.distributed, "initialize", started.update)
     monkeypatch.setattr(jax, "process_count", lambda: tasks)
     monkeypatch.setattr(jax.config, "update", settings.__setitem__)
-    hosts.join_hosts()
+    distributed.join_hosts()
     assert started["local_device_ids"] == expected
     assert settings == {"jax_enable_compilation_cache": False}  # since none is shared
 
 
 def test_a_workdir_that_another_host_cannot_see_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(jax, "process_count", lambda: 2)
-    monkeypatch.setattr(hosts, "from_all_hosts", lambda own: np.array([own, False]))
+    monkeypatch.setattr(distributed, "all_gather", lambda own: np.array([own, False]))
     with pytest.raises(EsimError, match=r"do not share.*gs://"):
-        hosts.check_shared(tmp_path)
+        distributed.check_shared(tmp_path)
     assert not list(tmp_path.iterdir())
 
 

@@ -1,10 +1,11 @@
 import pytest
 
-from esim_jax.config import Config, freeze
-from esim_jax.data.datasets.splits import Splits
+from esim_jax.config import Config
+from esim_jax.config_loading import freeze
 from esim_jax.data.labels import NLI_LABELS, choose_labels, match_labels
+from esim_jax.data.splits import Splits
 from esim_jax.errors import EsimError
-from esim_jax.training.preparation import load_data
+from tests.helpers import loaded
 
 
 @pytest.mark.parametrize(
@@ -63,7 +64,7 @@ def test_a_label_that_is_only_held_out_is_not_dropped(tmp_path):
     path = tmp_path / "pairs.tsv"
     config = freeze(Config(), {"data.train": path})
     path.write_text("".join(f"premise {i}\thypothesis {i}\t{i % 2}\n" for i in range(40)))
-    held = next(Splits(config.data, 0).pairs("dev"))
+    held = next(Splits(config).pairs("dev"))
     row = f"{held.premise}\t{held.hypothesis}\t"
     path.write_text(path.read_text().replace(row + held.label, row + "2"))
-    assert load_data(config).labels == ("0", "1", "2")
+    assert loaded(config).labels == ("0", "1", "2")

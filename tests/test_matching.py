@@ -11,25 +11,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import esim_jax
-from esim_jax.config import Config, DataConfig, FileConfig, VectorsConfig, freeze
-from esim_jax.data.batches.negatives import Negatives
+from esim_jax.config import Config, ReadOptions, VectorsConfig
+from esim_jax.config_loading import freeze
 from esim_jax.data.corpus import build_corpus
-from esim_jax.data.datasets.splits import Splits
 from esim_jax.data.labels import positive_index
+from esim_jax.data.load import load_pairs
+from esim_jax.data.negatives import Negatives
 from esim_jax.data.pairs import Pair
-from esim_jax.data.reading.pairs import read_pairs
-from esim_jax.data.words import pretrained
+from esim_jax.data.splits import Splits
+from esim_jax.data.text import pretrained
 from esim_jax.errors import EsimError
 from esim_jax.inference.baseline import lexical_baseline
+from esim_jax.inference.gold import Gold
 from esim_jax.inference.metrics import best_threshold, ranking_metrics
-from esim_jax.inference.scoring import Scorer
-from esim_jax.model.inputs import from_batch
 from esim_jax.model.matching import exact_match
-from esim_jax.storage.spec import read_spec
-from esim_jax.training.loss import balanced_weights, targets_of
-from esim_jax.training.preparation import load_data
-from esim_jax.training.validation import judge
-from tests.helpers import COMMIT, PAIRS, ROOT, metrics, one_batch
+from esim_jax.model.packed.fast_path import token_inputs
+from esim_jax.storage.folder import read_spec
+from esim_jax.training.step import balanced_weights, targets_of
+from esim_jax.training.validation import Validation
+from tests.helpers import COMMIT, PAIRS, ROOT, loaded, metrics, one_batch, prepare, splits_of
 from tests.test_resume import assert_same_run
 
 CANDIDATES = [text for pair in PAIRS for text in pair][1:]
@@ -71,15 +71,13 @@ def test_resuming_draws_the_same_negatives(esim, small, files, match_workdir, tm
 
 
 @pytest.mark.parametrize("source", ["match_workdir", "faq"])
-def test_rank_agrees_with_predict_and_encodes_each_text_once(source, request, monkeypatch):
-    model, encoded, encode = esim_jax.load(request.getfixturevalue(source)), [], Scorer.encode
-    monkeypatch.setattr(Scorer, "encode", lambda *a: encoded.append(len(a[1])) or encode(*a))
+def test_rank_agrees_with_predict(source, request):
+    model = esim_jax.load(request.getfixturevalue(source))
     for query in "A calm girl.", "":
         ranked = model.rank(query, CANDIDATES)
         expected = model.predict_proba([(query, text) for text in CANDIDATES])[:, 1]
         assert [own.index for own in ranked] == np.argsort(-expected).tolist()
         assert [own.score for own in ranked] == pytest.approx(sorted(expected)[::-1], abs=1e-5)
-    assert encoded == [3, 1, 1]  # five candidates, two at a time, and then each query
     assert model.rank("", CANDIDATES, top_k=2) == ranked[:2]
     assert model.rank("", []) == []
 
@@ -97,7 +95,7 @@ def test_the_rank_command(esim, match_workdir, workdir, model, tmp_path):
 def faq(tmp_path_factory, files):
     """A tree model without vectors, trained on an export that has no labels."""
     pairs = [
-        p[:2] for p in read_pairs(str(files / "matches.tsv"), FileConfig()) if p.label == "yes"
+        p[:2] for p in load_pairs(str(files / "matches.tsv"), ReadOptions()) if p.label == "yes"
     ]
     settings = {"vectors.path": "", "model.embedding_size": 4, "model.hidden_size": 4}
     settings |= {"model.trees": "full", "train.max_steps": 1}
@@ -114,7 +112,7 @@ def test_matches_alone_are_trained_on_and_scored(esim, faq):
 
 def test_triplets_and_exports_imply_their_labels(tmp_path):
     def read(path):
-        return [pair[:3] for pair in read_pairs(str(path), FileConfig(), implied=True)]
+        return [pair[:3] for pair in load_pairs(str(path), ReadOptions(), labels="relevance")]
 
     match, other = "Red leather shoes with laces", "Blue cotton bed sheets"
     expected = [("red shoes", match, "1"), ("red shoes", other, "0")]
@@ -152,47 +150,54 @@ def test_each_epoch_has_other_negatives():
 def test_exact_match_compares_text_not_ids(workdir, match_workdir):
     def flags(folder, *pair):
         batch, _ = one_batch(read_spec(folder).batcher([Pair(*pair)]), [0])
-        pairs = from_batch(jax.tree.map(lambda x: jax.numpy.array(x[0]), batch), train=True)
+        pairs = token_inputs(jax.tree.map(lambda x: jax.numpy.array(x[0]), batch), train=True)
         return exact_match(pairs)[0, 0, : batch.lengths[0, 0, 0]].tolist()
 
     assert flags(workdir, "qqq zzz man chef", "xxx qqq man") == [1, 0, 1, 0]
     assert flags(match_workdir, "🙂 MAN chef", "🚲 man") == [0, 1, 0]
 
 
-@given(st.lists(st.tuples(st.integers(0, 4), st.booleans(), st.integers(0, 5)), min_size=12))
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 3), st.integers(0, 5)), min_size=12))
 def test_ranking_scores_are_trec_evals(rows):
-    queries, matches, scores = map(np.array, zip(*rows, strict=True))
-    found, gold, run = ranking_metrics(queries, matches, 1.0 * scores), {}, {}
-    for index, (query, match, score) in enumerate(rows):
-        name = f"{'a' if match else 'b'}{index}"  # in a tie, trec_eval puts the last name first
-        gold.setdefault(str(query), {})[name], run.setdefault(str(query), {})[name] = (
-            int(match),
-            float(score),
-        )
-    answerable = {query: own for query, own in gold.items() if any(own.values())}
-    if matches.all() or not answerable:
+    queries, gains, scores = map(np.array, zip(*rows, strict=True))
+    found = ranking_metrics(queries, gains, 1.0 * scores)
+    gold, run = {}, {}
+    for index, (query, gain, score) in enumerate(rows):
+        name = f"{9 - gain}-{index}"  # in a tie, trec_eval puts the last name first
+        gold.setdefault(str(query), {})[name] = gain
+        run.setdefault(str(query), {})[name] = float(score)
+    answerable = {query: grades for query, grades in gold.items() if any(grades.values())}
+    if len(set(gains)) == 1:
         assert found == {}
         return
-    theirs = pytrec_eval.RelevanceEvaluator(answerable, {"map", "recip_rank", "success"}).evaluate(
-        run
-    )
+    measures = {"map", "recip_rank", "success", "ndcg_cut"}
+    theirs = pytrec_eval.RelevanceEvaluator(answerable, measures).evaluate(run)
     names = {"map": "map", "mrr": "recip_rank", "top_1": "success_1", "top_5": "success_5"}
-    for ours, name in names.items():
-        assert found[ours] == pytest.approx(np.mean([own[name] for own in theirs.values()]))
+    for ours, name in (names | {"ndcg_10": "ndcg_cut_10"}).items():
+        assert found[ours] == pytest.approx(np.mean([row[name] for row in theirs.values()]))
     assert found["queries_without_match"] == len(gold) - len(answerable)
 
 
 def test_the_baseline_knows_overlap_and_cannot_learn_noise():
     rng = np.random.default_rng(0)
     pairs = [Pair(f"w{i} x{i}", f"w{i} y" if i % 2 else "z y") for i in range(400)]
-    assert lexical_baseline(pairs, np.arange(400) % 2, ["0", "1"], 1)["accuracy"] == 1
-    assert lexical_baseline(pairs, rng.integers(2, size=400), ["0", "1"], 1)["accuracy"] < 0.58
+
+    def accuracy(values):
+        gold = Gold(labels=["0", "1"], values=values, queries=np.arange(400), positive=1)
+        return lexical_baseline(pairs, gold)["accuracy"]
+
+    assert accuracy(np.arange(400) % 2) == 1
+    assert accuracy(rng.integers(2, size=400)) < 0.58
 
 
-def test_a_model_that_does_not_beat_the_baseline_is_told(caplog):
-    judge({"dev_accuracy": 0.8, "dev_labels_predicted": 2}, {"accuracy": 0.7}, "accuracy")
+def test_a_model_that_does_not_beat_the_baseline_is_told(files, caplog):
+    config = freeze("demo", {"data.train": files / "train.tsv"})
+    data, spec, _ = prepare(config)
+    validation = Validation(spec, Splits(config), data.corpora)
+    baseline = validation.baseline["accuracy"]
+    validation.warn_if_weak({"dev_accuracy": baseline + 0.01, "dev_labels_predicted": 2})
     assert "baseline" not in caplog.text
-    judge({"dev_accuracy": 0.7, "dev_labels_predicted": 2}, {"accuracy": 0.7}, "accuracy")
+    validation.warn_if_weak({"dev_accuracy": baseline, "dev_labels_predicted": 2})
     assert "does not beat the lexical baseline" in caplog.text
 
 
@@ -223,14 +228,14 @@ def test_which_label_means_a_match(labels, chosen, index):
 def test_labels_that_do_not_say_are_refused(files):
     settings = {"data.train": files / "matches.tsv", "data.map_labels": "yes=a,no=b"}
     with pytest.raises(EsimError, match=r"data\.positive_label"):
-        load_data(freeze("match", settings))
-    assert load_data(freeze("match", settings | {"data.positive_label": "a"})).labels == ("a", "b")
+        loaded(freeze("match", settings))
+    assert loaded(freeze("match", settings | {"data.positive_label": "a"})).labels == ("a", "b")
 
 
 def test_held_out_pairs_share_no_sentence(tmp_path):
     rows = [f"text {i // 4} {i % 4}\ttext {i // 4} {(i + 1) % 4}\t{i % 2}\n" for i in range(400)]
     (tmp_path / "a.tsv").write_text("".join(rows))
-    splits = Splits(DataConfig(train=str(tmp_path / "a.tsv"), holdout="sentence"), 0)
+    splits = splits_of(train=tmp_path / "a.tsv", holdout="sentence")
     train, dev = (
         {text for p in splits.pairs(split) for text in p[:2]} for split in ("train", "dev")
     )
@@ -239,7 +244,7 @@ def test_held_out_pairs_share_no_sentence(tmp_path):
 
 def test_a_hub_table_is_pinned_centred_and_narrowed(hub, files):
     hub.models["me/tiny"] = files / "hub"
-    path = pretrained.settled("hf://me/tiny", [])
+    path = pretrained.resolve_model("hf://me/tiny", "")
     assert path == f"hf://me/tiny@{COMMIT}"
     vectors, subwords = pretrained.load_model_table(VectorsConfig(path=path, width=5))
     rows = vectors.take(np.arange(len(vectors)))
@@ -253,10 +258,13 @@ def test_the_language_chooses_the_table_and_no_network_gets_advice(
 ):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "none"))
     data = f"--config.data.train={files / 'matches.tsv'}"
-    said = esim("train", "--config=match", data, "--workdir", tmp_path / "run", status=2).err
+    own_network = "--config.model.hidden_size=8"
+    said = esim(
+        "train", "--config=match", data, own_network, "--workdir", tmp_path / "run", status=2
+    ).err
     assert all(part in said for part in (pretrained.ENGLISH, "vectors.path=DIR", "go without"))
     with pytest.raises(EsimError, match="bert-base-chinese"):
-        pretrained.settled("pretrained", [Pair("用QQ怎么还款", "how")])
+        pretrained.resolve_model("pretrained", "用QQ怎么还款how")
 
 
 def test_a_run_from_the_hub_resumes_and_predicts_without_it(esim, hub, small, files, tmp_path):

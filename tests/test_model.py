@@ -15,17 +15,16 @@ from jaxtyping import TypeCheckError
 
 import esim_jax
 from benchmarks.paper_table import RUNS
-from esim_jax.config import Config, freeze
-from esim_jax.data.batches.batcher import Batcher
-from esim_jax.data.corpus import analyse, build_corpus
+from esim_jax.config import Config
+from esim_jax.config_loading import freeze
+from esim_jax.data.batching import Batcher
+from esim_jax.data.corpus import build_corpus, tokenize_side
 from esim_jax.data.pairs import Pair
-from esim_jax.data.words.vocabulary import END, RESERVED, START, Vocabulary
-from esim_jax.model.attention import attend
-from esim_jax.model.dropout import PairDropout
-from esim_jax.model.layers import BiLSTM
+from esim_jax.data.text.vocabulary import BOS, EOS, RESERVED, Vocabulary
+from esim_jax.model.functional import attend, mean_max_pool
+from esim_jax.model.layers import BiLSTM, PairDropout
+from esim_jax.model.lstm import lstm as packed_lstm
 from esim_jax.model.network import build_network, initial_params, run_network
-from esim_jax.model.packed import lstm as packed_lstm
-from esim_jax.model.pooling import mean_max_pool
 from tests import reference
 from tests.helpers import one_batch
 
@@ -60,7 +59,7 @@ class Case:
         self.params = jax.tree.map(lambda x: values.normal(0, 0.7, x.shape).astype("f"), shapes)
         self.exact = jax.tree.map(lambda x: x.astype(float), self.params)
         vocabulary = Vocabulary(self.corpus.words, None)
-        self.batcher = Batcher(self.corpus, vocabulary, markers=config.model.markers)
+        self.batcher = Batcher(self.corpus, vocabulary, bos_eos=config.model.has_bos_eos)
         self.batcher.lexicon = self.batcher.lexicon._replace(vectors=self.vectors)
         batch, _ = one_batch(self.batcher, np.array([*range(len(lengths)), -1]), 1)
         self.batch = jax.tree.map(lambda x: jnp.asarray(x[0]), batch)
@@ -72,11 +71,11 @@ class Case:
     def expected(self, weights, masks=()):
         for row, pair in enumerate(self.pairs):
             sentences, trees = zip(
-                *(analyse(pair, side, self.config) for side in (0, 1)), strict=True
+                *(tokenize_side(pair, side, self.config) for side in (0, 1)), strict=True
             )
             ids = [[RESERVED + self.corpus.words.index(word) for word in s] for s in sentences]
-            if self.config.model.markers:
-                ids = [[START, *side, END] for side in ids]
+            if self.config.model.has_bos_eos:
+                ids = [[BOS, *side, EOS] for side in ids]
             trees = (None, None) if self.config.model.trees == "none" else trees
             vectors = [self.vectors[side] for side in ids]
             own = [[mask[row] for mask in masks]] if masks else []

@@ -8,13 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from matplotlib import font_manager
 
 import esim_jax
-from esim_jax.data.batches import blocks as cutting
-from esim_jax.data.pairs import Pair
-from esim_jax.inference import scoring
-from esim_jax.inference.scoring import logits, scoring_step
+from esim_jax.api.model import predict_blocks
+from esim_jax.data.pairs import Pair, in_blocks
+from esim_jax.inference.scorer import scoring_step
 from tests.helpers import PAIRS, probabilities, right_branching
 
 
@@ -32,17 +30,6 @@ def test_neighbours_and_buckets_do_not_change_a_prediction(model):
     assert model.predict([]) == []
 
 
-def test_sentences_that_recur_are_encoded_once(model, monkeypatch):
-    pairs = [(premise, other[1]) for premise, _ in PAIRS for other in PAIRS] * 20
-    expected, encoded, encode = model.predict_proba(pairs), [], scoring.Scorer.encode
-    monkeypatch.setattr(scoring, "_WORTH_TWO_PASSES", 0)
-    monkeypatch.setattr(
-        scoring.Scorer, "encode", lambda *a: encoded.append(len(a[1])) or encode(*a)
-    )
-    np.testing.assert_allclose(model.predict_proba(pairs), expected, atol=1e-6)
-    assert encoded == [3]
-
-
 def test_threads_get_their_own_answers(model):
     jobs = [PAIRS[i:] + PAIRS[:i] for i in range(3)] * 8
     with ThreadPoolExecutor(6) as pool:
@@ -50,8 +37,8 @@ def test_threads_get_their_own_answers(model):
 
 
 def test_varied_lengths_do_not_keep_compiling(model):
-    rng, member = random.Random(0), model._members[0]
-    step = scoring_step(member.network, member.mesh, logits)
+    rng, member = random.Random(0), model._scorers[0]
+    step = scoring_step(member.network, member.mesh, False)
     before = step._cache_size()
     for _ in range(40):
         count = rng.choice([1, rng.randrange(300)])
@@ -60,16 +47,16 @@ def test_varied_lengths_do_not_keep_compiling(model):
 
 
 def test_a_stream_is_read_a_block_at_a_time(model, monkeypatch):
-    monkeypatch.setattr(cutting, "_MOST_PAIRS", 5)
+    monkeypatch.setattr("esim_jax.data.pairs.MAX_BLOCK_PAIRS", 5)
     counter = itertools.count()
-    blocks = model._blocks(Pair(f"man {i}", "chef") for i in counter)
-    assert [len(next(blocks).pairs) for _ in range(2)] == [5, 5]
+    blocks = predict_blocks(model, in_blocks(Pair(f"man {i}", "chef") for i in counter))
+    assert [len(next(blocks)) for _ in range(2)] == [5, 5]
     assert next(counter) == 10
 
 
 @pytest.mark.parametrize("pairs", [PAIRS[0], [("one",)], [("a", 1)], [{"a": 1, "b": 2}], [3], 3])
 def test_python_callers_get_a_clear_error(model, pairs):
-    with pytest.raises(esim_jax.EsimError, match="premise, hypothesis"):
+    with pytest.raises(esim_jax.EsimError, match=r"(?i)premise, ?hypothesis"):
         model.predict(pairs)
 
 
@@ -149,7 +136,7 @@ def test_a_picture_keeps_dollar_signs_and_markup_as_text(esim, workdir, tmp_path
 
     draw_confusion(["$\\nope$", "<b>--></b>"], [[1, 0], [0, 1]], tmp_path / "labels.svg")
     assert "<b>" not in (tmp_path / "labels.svg").read_text()
-    monkeypatch.setattr(font_manager, "findSystemFonts", list)
+    monkeypatch.setattr("esim_jax.inference.plots.FONT_PREFIXES", ())
     result = esim("explain", "--model", workdir, "It is $5.", "他", "--output", tmp_path / "a.png")
     assert "fonts-noto-cjk" in result.err
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")

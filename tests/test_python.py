@@ -16,9 +16,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import esim_jax
-from esim_jax.api import inputs
 from esim_jax.cli.train import parse_overrides
-from esim_jax.config import DataConfig
+from esim_jax.config_loading import freeze
+from esim_jax.data.load import load_pairs
 from tests.helpers import ODD, PAIRS, metrics, probabilities, run_python, served
 from tests.reference import softmax
 from tests.test_resume import assert_same_run
@@ -90,15 +90,15 @@ def test_every_kind_of_table_gives_what_the_command_prints(esim, workdir, frames
 def test_missing_values_are_empty_sentences_and_absent_labels(kind):
     frame = pandas.DataFrame({"premise": ["a b", None], "hypothesis": ["nan", "c d"]}, dtype=kind)
     frame["label"] = [np.nan, 1]
-    pairs = inputs.pairs_to_score(frame, DataConfig(), DataConfig(), ["0", "1"])
+    pairs = load_pairs(frame)
     assert [pair[:3] for pair in pairs] == [("a b", "nan", ""), ("", "c d", "1")]
-    assert next(inputs.unlabelled_pairs([(np.nan, "a")]))[:2] == ("", "a")
+    assert next(load_pairs([(np.nan, "a")], labels="none"))[:2] == ("", "a")
 
 
 def test_paths_serve_as_strings():
     config = esim_jax.load_config("custom")
     config.data.train = [Path("a.csv"), "b.csv"]
-    assert esim_jax.config.freeze(config, {"vectors.path": Path("v")}).data.train == "a.csv\nb.csv"
+    assert freeze(config, {"vectors.path": Path("v")}).data.train == ("a.csv", "b.csv")
 
 
 def test_an_explanation_draws_itself(workdir):
@@ -139,7 +139,7 @@ def test_a_model_loads_from_the_hub_with_no_code(esim, hub, match_workdir, tmp_p
     assert esim_jax.load("hf://me/matcher").predict(PAIRS) == esim_jax.load(match_workdir).predict(
         PAIRS
     )
-    assert {Path(path).suffix for path in hub.requests} == {".json", ".safetensors"}
+    assert {Path(path).suffix for path in hub.requests} == {".json", ".md", ".safetensors"}
     assert (
         "cannot get manifest.json"
         in esim("predict", "--model=hf://me/other", "a", "b", status=2).err

@@ -17,9 +17,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from esim_jax.config import FileConfig
-from esim_jax.data.reading import text
-from esim_jax.data.reading.pairs import read_pairs
+from esim_jax.config import ReadOptions
+from esim_jax.data.formats import lines
+from esim_jax.data.load import load_pairs
 from esim_jax.errors import EsimError
 
 ROWS = [
@@ -93,9 +93,8 @@ def read(tmp_path_factory):
 
     def read(content, labelled=True, **options):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return [
-            pair[:3] for pair in read_pairs(str(path), FileConfig(**options), labelled=labelled)
-        ]
+        kind = "classes" if labelled else "none"
+        return [pair[:3] for pair in load_pairs(str(path), ReadOptions(**options), labels=kind)]
 
     return read
 
@@ -279,7 +278,7 @@ def test_a_json_array_on_one_line_may_pass_the_line_limit(read):
 
 def test_an_extension_does_not_outweigh_the_content(tmp_path):
     (tmp_path / "unpacked.tsv.gz").write_text(CLEAN)
-    assert [p[:3] for p in read_pairs(str(tmp_path / "unpacked.tsv.gz"), FileConfig())] == ROWS
+    assert [p[:3] for p in load_pairs(str(tmp_path / "unpacked.tsv.gz"), ReadOptions())] == ROWS
 
 
 def test_a_part_is_chosen_by_name(read):
@@ -289,7 +288,7 @@ def test_a_part_is_chosen_by_name(read):
 
 
 def test_endless_empty_lines_are_refused(read, monkeypatch):
-    monkeypatch.setattr(text, "MOST_EMPTY_LINES", 1000)
+    monkeypatch.setattr(lines, "MAX_EMPTY_LINES", 1000)
     assert read(CLEAN + "\n" * 1000) == ROWS
     with pytest.raises(EsimError, match="more empty lines than the limit"):
         read(CLEAN + "\t\t\n" * 1100)

@@ -11,11 +11,12 @@ import optax
 import pytest
 
 from esim_jax.cli.train import parse_overrides
-from esim_jax.config import freeze, load_config
-from esim_jax.paths import locate
+from esim_jax.config_loading import freeze, load_config
+from esim_jax.io import locate
 from esim_jax.storage.workdir import claim
+from esim_jax.training.optimizer import DenseOptimizer
 from esim_jax.training.run import run
-from esim_jax.training.trainer import Trainer
+from esim_jax.training.step import Trainer
 from tests.helpers import final_state, instead, metrics, snapshot
 
 
@@ -26,14 +27,14 @@ def assert_same_run(found, expected):
 
 
 def at_step(monkeypatch, step, action):
-    dispatch = Trainer.dispatch
+    dispatch = Trainer.step
 
     def hooked(trainer, inputs):
         if trainer.schedule.step + 1 == step:
             action(trainer)
         dispatch(trainer, inputs)
 
-    monkeypatch.setattr(Trainer, "dispatch", hooked)
+    monkeypatch.setattr(Trainer, "step", hooked)
 
 
 def test_raising_the_limits_goes_on_as_if_never_stopped(esim, tiny, workdir, tmp_path):
@@ -43,7 +44,7 @@ def test_raising_the_limits_goes_on_as_if_never_stopped(esim, tiny, workdir, tmp
     assert [r["step"] for r in metrics(tmp_path) if "dev_accuracy" in r] == [5, 12, 17, 24]
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_saves_and_says_how_to_go_on(esim, tiny, workdir, tmp_path, monkeypatch, number):
     at_step(monkeypatch, 7, lambda _: os.kill(os.getpid(), number))
     result = esim(*tiny, "--workdir", tmp_path, status=128 + number)
@@ -167,11 +168,11 @@ def test_a_newer_workdir_is_not_touched(esim, tiny, copy):
 
 
 def test_another_optimiser_trains_and_resumes(tiny, workdir, tmp_path):
-    optimizer = optax.chain(optax.clip(1), optax.sgd(1.0, momentum=0.9))
+    optimizer = DenseOptimizer(optax.chain(optax.clip(1), optax.sgd(1.0, momentum=0.9)))
     config = freeze(load_config("demo"), parse_overrides(tiny[2:]))
-    run(config, tmp_path / "whole", optimizer)
+    run(config, tmp_path / "whole", optimizer=optimizer)
     for steps in 5, 0:
-        run(freeze(config, {"train.max_steps": steps}), tmp_path / "stopped", optimizer)
+        run(freeze(config, {"train.max_steps": steps}), tmp_path / "stopped", optimizer=optimizer)
     assert_same_run(tmp_path / "stopped", tmp_path / "whole")
     assert "trace" in str(jax.tree.structure(final_state(tmp_path / "whole")[0]["optimizer"]))
     assert metrics(tmp_path / "whole")[-1]["loss"] != metrics(workdir)[-1]["loss"]

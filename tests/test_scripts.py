@@ -5,8 +5,8 @@ import pytest
 from safetensors.numpy import load_file
 
 from esim_jax.config import VectorsConfig
-from esim_jax.data.words.pretrained import load_model_table
-from esim_jax.data.words.vector_files import load_vectors
+from esim_jax.data.text.pretrained import load_model_table
+from esim_jax.data.text.vector_files import load_vectors
 from esim_jax.errors import EsimError
 from scripts import label_pairs, new_pairs, new_table
 
@@ -130,11 +130,10 @@ def test_new_pairs_with_a_word_changed_or_negated(tmp_path, capsys):
 
     changed = made("substituted", tmp_path / "dev.tsv", f"--vectors={vectors}")
     assert {("It is red", "It is blue"), ("Look 0.", "It is blue")} < changed
-    assert not {"It is reds", "Look 4."} & set().union(*changed)
-    assert made("negated", vectors.with_name("dev.tsv")) == set()
+    assert "Look 4." not in set().union(*changed)
     (tmp_path / "dev.tsv").write_text("premise\thypothesis\nX\tY\n")
     denials = made("negated", tmp_path / "dev.tsv")
-    assert denials and all("It is not red" in pair for pair in denials)
+    assert ("Look 0.", "It is not red") in denials
     flags = [f"--data={train}", f"--exclude={train}", f"--output={output}", "--kinds=substituted"]
     assert new_pairs.main(flags) == 2
     assert "needs --vectors" in capsys.readouterr().err

@@ -14,26 +14,34 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 import esim_jax
 from esim_jax import devices
 from esim_jax.cli.train import parse_overrides
-from esim_jax.config import TrainConfig, freeze
+from esim_jax.config import TrainConfig
+from esim_jax.config_loading import freeze
 from esim_jax.errors import EsimError
-from esim_jax.inference.scoring import scoring_step
+from esim_jax.inference.scorer import scoring_step
 from esim_jax.model.network import build_network, run_network
-from esim_jax.storage.saved import read_model
+from esim_jax.storage.weights import read_model
 from esim_jax.training import loop
-from esim_jax.training.loss import Targets
-from esim_jax.training.new_model import prepare
-from esim_jax.training.optimizer import clipped_adam
+from esim_jax.training.optimizer import SparseAdam
 from esim_jax.training.schedule import Schedule
-from esim_jax.training.state import initial_state
-from esim_jax.training.step import training_step
-from tests.helpers import PAIRS, ROOT, final_state, instead, metrics, one_batch, probabilities
+from esim_jax.training.step import Targets, training_step
+from esim_jax.training.validation import Validation
+from tests.helpers import (
+    PAIRS,
+    ROOT,
+    final_state,
+    instead,
+    metrics,
+    one_batch,
+    prepare,
+    probabilities,
+)
 
 
 @pytest.fixture(scope="module")
 def start(tiny):
     config = freeze(esim_jax.load_config("demo"), parse_overrides(tiny[2:]))
     data, spec, params = prepare(config)
-    return spec, params, data.batchers(spec)
+    return spec, params, {split: spec.batcher(corpus) for split, corpus in data.corpora.items()}
 
 
 def test_the_demo_is_learnt_through_the_python_interface(tmp_path):
@@ -63,7 +71,7 @@ def test_the_workdir_has_logs_a_config_and_a_curve(workdir):
 def test_steps_are_optax_adam_with_clipping_on_the_mean_loss(start):
     spec, params, splits = start
     network = build_network(spec.config.model, *spec.sizes)
-    step = training_step(network, clipped_adam(0.01), devices.make_mesh())
+    step = training_step(network, SparseAdam(0.01), devices.make_mesh())
     adam = optax.chain(optax.clip_by_global_norm(0.01), optax.adam(0.01))
 
     @jax.jit
@@ -76,7 +84,7 @@ def test_steps_are_optax_adam_with_clipping_on_the_mean_loss(start):
         updates, moments = adam.update(jax.grad(loss)(params), moments)
         return optax.apply_updates(params, updates), moments
 
-    state, moments = initial_state(params, clipped_adam(0.01)), adam.init(params)
+    state, moments = SparseAdam(0.01).init(params), adam.init(params)
     for index in range(6):  # other pairs each time, so that rows sit out steps and come back
         batch, pairs = one_batch(splits["train"], [index % 4, 5, index % 4 + 6, -1])
         labels = splits["train"].corpus.labels[pairs]
@@ -86,7 +94,9 @@ def test_steps_are_optax_adam_with_clipping_on_the_mean_loss(start):
         params, moments = plain(params, moments, index, batch, labels)
     assert abs(state.table.values - params["embedding"]).max() > 1e-3  # some rows are behind
     jax.tree.map(
-        lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), state.all_weights(), params
+        lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4),
+        SparseAdam(0.01).params(state),
+        params,
     )
 
 
@@ -118,22 +128,25 @@ def test_the_rate_halves_on_a_plateau_until_patience_ends():
         assert schedule.why_finished(config, 10) is None
         schedule.step += 10
         schedule.end_epoch(config, "accuracy", score)
-        rates.append(schedule.rate(config, 10))
+        rates.append(schedule.learning_rate(config, 10))
     assert (rates, schedule.best_step) == ([8, 4, 4, 2, 1], 30)
     assert "not improved" in schedule.why_finished(config, 10)
     warm = TrainConfig(learning_rate=8, warmup_steps=4)
-    assert [Schedule(step=step).rate(warm, 10) for step in range(5)] == [2, 4, 6, 8, 8]
+    assert [Schedule(step=step).learning_rate(warm, 10) for step in range(5)] == [2, 4, 6, 8, 8]
 
 
 def test_a_decaying_rate_ends_the_run_at_zero_and_ignores_plateaus(esim, tiny, tmp_path):
     settings = "decay_epochs=2", "epochs=9", "learning_rate=0.024"
     result = esim(*tiny, "--workdir", tmp_path, *(f"--config.train.{s}" for s in settings))
-    assert "the rate has reached 0" in result.err
+    assert "the learning rate has reached 0" in result.err
     rates = [record["learning_rate"] for record in metrics(tmp_path)]
     assert rates == pytest.approx([left / 1000 for left in reversed(range(24))])
-    assert Schedule(step=5, halvings=3).rate(TrainConfig(learning_rate=8, decay_epochs=2), 10) == 6
+    assert (
+        Schedule(step=5, halvings=3).learning_rate(TrainConfig(learning_rate=8, decay_epochs=2), 10)
+        == 6
+    )
     longer = TrainConfig(learning_rate=8, decay_epochs=2, decay_steps=35)
-    assert Schedule(step=30).rate(longer, 10) == 2
+    assert Schedule(step=30).learning_rate(longer, 10) == 2
     assert [bool(Schedule(epochs=n).why_finished(longer, 10)) for n in (3, 4)] == [False, True]
 
 
@@ -141,11 +154,11 @@ def test_a_decaying_rate_ends_the_run_at_zero_and_ignores_plateaus(esim, tiny, t
 def test_the_best_checkpoint_is_kept_and_used(esim, tiny, tmp_path, monkeypatch, criterion, best):
     scores, weights = iter([(0.9, 0.1), (0.8, 0.7), (0.1, 0.1), (0.1, 0.1)]), {}
 
-    def scripted(trainer, _):
-        weights[trainer.schedule.step] = np.array(trainer.state.all_weights()["embedding"])
+    def scripted(_, trainer):
+        weights[trainer.schedule.step] = np.array(trainer.params()["embedding"])
         return dict(zip(("dev_accuracy", "dev_macro_f1"), next(scores), strict=True))
 
-    monkeypatch.setattr(loop, "score_dev", scripted)
+    monkeypatch.setattr(Validation, "score", scripted)
     for epochs in 3, 4:  # the best must survive a reopening too
         settings = f"--config.train.epochs={epochs}", f"--config.train.select_by={criterion}"
         esim(*tiny, "--workdir", tmp_path, *settings)
@@ -215,14 +228,14 @@ def test_the_steps_lower_for_accelerators_without_host_callbacks(start, platform
         )
 
     batch, pairs = one_batch(train, np.arange(16), count)
-    adam = clipped_adam(10)
+    adam = SparseAdam(10)
     numbers = np.uint32(0), np.uint32(0), np.float32(1)
-    whole = abstract(devices.WHOLE, initial_state(params, adam), *numbers)
-    sharded = abstract(devices.SHARDED, batch, Targets(batch.places, pairs.astype("f")))
+    whole = abstract(devices.REPLICATED, adam.init(params), *numbers)
+    sharded = abstract(devices.SHARDED, batch, Targets(batch.example_index, pairs.astype("f")))
     scored = abstract(devices.SHARDED, next(train.scoring_batches(count))[0])
     for step, inputs in [
         (training_step(network, adam, mesh), (*whole, *sharded)),
-        (scoring_step(network, mesh), (*abstract(devices.WHOLE, params), scored)),
+        (scoring_step(network, mesh), (*abstract(devices.REPLICATED, params), *scored)),
     ]:
         exported = jax.export.export(step, platforms=[platform])(*inputs)
         assert exported.nr_devices == count
@@ -240,7 +253,9 @@ def test_checkpoints_can_be_spaced_by_time(esim, tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(
         loop,
         "time",
-        types.SimpleNamespace(monotonic=clock.__next__, perf_counter=time.perf_counter),
+        types.SimpleNamespace(
+            monotonic=clock.__next__, perf_counter=time.perf_counter, time=time.time
+        ),
     )
     monkeypatch.setattr(loop, "_save", lambda trainer, *_: saved.append(trainer.schedule.step))
     settings = "checkpoint_seconds=45", "checkpoint_every=2", "epochs=1"

@@ -6,15 +6,9 @@ import pytest
 import safetensors.numpy
 
 from esim_jax.config import VectorsConfig
-from esim_jax.data.words.vector_files import load_vectors
-from esim_jax.data.words.vectors import TABLE_FILE
-from esim_jax.data.words.vocabulary import (
-    RESERVED,
-    UNKNOWN,
-    Vocabulary,
-    initial_table,
-    log_coverage,
-)
+from esim_jax.data.text.vector_files import load_vectors
+from esim_jax.data.text.vectors import TABLE_FILE
+from esim_jax.data.text.vocabulary import RESERVED, UNKNOWN, Vocabulary, initial_table, log_coverage
 from esim_jax.errors import EsimError
 from tests.helpers import real_data
 from tests.test_readers import zipped

@@ -31,7 +31,7 @@ class Generator:
     """Makes new pairs from a corpus. The same `rng` state gives the same pairs."""
 
     def __init__(
-        self, pairs: Sequence[tuple[str, str]], vectors: Vectors, rng: random.Random
+        self, pairs: Sequence[tuple[str, str]], vectors: Vectors | None, rng: random.Random
     ) -> None:
         self._rng = rng
         split = [(english.split(premise), english.split(claim)) for premise, claim in pairs]

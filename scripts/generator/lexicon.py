@@ -23,7 +23,7 @@ class Lexicon:
     neighbours: dict[str, Words]
 
 
-def build_lexicon(sentences: Sequence[Words], vectors: Vectors) -> Lexicon:
+def build_lexicon(sentences: Sequence[Words], vectors: Vectors | None) -> Lexicon:
     """Collect the nouns and names of some sentences, and each word's nearest neighbours."""
     counts = Counter(word for words in sentences for word in words)
     as_noun: Counter[str] = Counter()
@@ -39,7 +39,8 @@ def build_lexicon(sentences: Sequence[Words], vectors: Vectors) -> Lexicon:
     nouns = [w for w, n in as_noun.items() if n >= 2 and n > _MIN_NOUN_SHARE * counts[w]]
     names = [w for w, n in as_name.items() if n >= 2 and n > counts[w.lower()] and len(w) > 2]
     lower_counts = Counter(word.lower() for word in counts.elements())
-    return Lexicon(frozenset(nouns), sorted(names), _nearest_words(lower_counts, vectors))
+    neighbours = _nearest_words(lower_counts, vectors) if vectors else {}
+    return Lexicon(frozenset(nouns), sorted(names), neighbours)
 
 
 def _ends_noun_phrase(words: Words, i: int) -> bool:

@@ -149,7 +149,9 @@ class LogicTemplates:
     def _denial(self) -> Labelled:
         """Negate a statement once, twice or not at all."""
         choice = self._rng.choice
-        subject = choice((choice(english.FIRST_NAMES), f"the {choice(english.PEOPLE)}", "he", "she"))
+        subject = choice(
+            (choice(english.FIRST_NAMES), f"the {choice(english.PEOPLE)}", "he", "she")
+        )
         affirmed, denied = self._predicate()
         statements = [(f"{subject} {affirmed}", True), (f"{subject} {denied}", False)]
         wrapped = [(f"{choice(_DENIALS)} {text}", not truth) for text, truth in statements]

@@ -165,7 +165,9 @@ class RoleTemplates:
         event, other = self._rng.sample([first, second], 2)
         if entails:
             return self._pair(premise, self._clause(event), "entailment")
-        strangers = [x for x in (other.agent, other.patient) if x not in (event.agent, event.patient)]
+        strangers = [
+            x for x in (other.agent, other.patient) if x not in (event.agent, event.patient)
+        ]
         if self._rng.random() < 0.55:
             return self._pair(premise, self._clause(event.exchanged()), "contradiction")
         mixed = event._replace(agent=self._rng.choice(strangers))

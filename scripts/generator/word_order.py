@@ -77,7 +77,9 @@ def exchange_conjuncts(words: Words, nouns: frozenset[str]) -> Words:
                 continue
             start, end = i - 1, i + 2
         plain = _decapitalised(words)
-        return _capitalised([*plain[:start], *plain[i + 1 : end], word, *plain[start:i], *plain[end:]])
+        return _capitalised(
+            [*plain[:start], *plain[i + 1 : end], word, *plain[start:i], *plain[end:]]
+        )
     return words
 
 

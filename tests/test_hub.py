@@ -1,0 +1,48 @@
+"""Models on the hub, against a server on loopback."""
+
+import pytest
+
+import esim_jax
+from esim_jax import EsimError
+from esim_jax.hub import parse
+from tests.helpers import PAIRS
+
+
+@pytest.fixture
+def published(hub, match_workdir, tmp_path):
+    esim_jax.load(match_workdir).export(tmp_path / "model")
+    (tmp_path / "model" / "README.md").write_text("The credits.")
+    hub.models["me/matcher"] = tmp_path / "model"
+    return tmp_path / "model"
+
+
+@pytest.mark.parametrize(
+    ("name", "revision"),
+    [
+        ("hf://models/o/n", None),
+        ("hf://o/n/", None),
+        ("hf://o/n@refs%2Fpr%2F1", "refs/pr/1"),
+        ("hf://o/n@feature/x", "feature/x"),
+    ],
+)
+def test_every_way_to_write_a_name(name, revision):
+    assert parse(name) == ("o/n", revision)
+
+
+def test_an_export_keeps_the_hubs_card(esim, published, tmp_path):
+    esim("export", "--model=hf://me/matcher", "--output", tmp_path / "copy")
+    assert (tmp_path / "copy" / "README.md").read_text() == "The credits."
+
+
+def test_a_damaged_file_in_the_hubs_cache_is_fetched_again(published, tmp_path):
+    expected = esim_jax.load("hf://me/matcher").predict(PAIRS)
+    next((tmp_path / "hub-cache").rglob("weights.safetensors")).write_bytes(b"cut")
+    assert esim_jax.load("hf://me/matcher").predict(PAIRS) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("me/GatedRepo", "is gated"), ("me/RevisionNotFound@x", "no branch")]
+)
+def test_a_refusal_names_its_cause(hub, name, cause):
+    with pytest.raises(EsimError, match=cause):
+        esim_jax.load(f"hf://{name}")
