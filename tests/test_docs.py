@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import re
 import shlex
@@ -15,7 +16,9 @@ import pytest
 
 import esim_jax
 from benchmarks import paper_table
-from tests.helpers import ROOT, TINY, probabilities
+from esim_jax.model.layers import ENCODERS
+from tests.helpers import PAIRS, ROOT, TINY, probabilities
+from tests.test_grades import graded
 
 
 def blocks(page, language):
@@ -55,6 +58,33 @@ def test_the_commands_that_rank_an_faq(esim, small, files, tmp_path, monkeypatch
     assert len(esim(*rank).out.splitlines()) == 3
     esim(*export)
     assert Path("my-ranker/onnx/model.onnx").exists()
+
+
+def test_the_commands_for_grades(esim, small, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    graded(60, 0).to_csv("scores.csv", index=False)
+    lines = blocks("own-data.md", "console")[1].splitlines()
+    train, evaluate, predict = (shlex.split(line)[1:] for line in lines)
+    esim(*train, *small[1:], "--config.train.max_steps=1")
+    esim(*evaluate)
+    assert 10 < float(esim(*predict).out) < 50
+
+
+def test_the_encoder_of_the_architecture_page_trains(esim, tiny, tmp_path, monkeypatch):
+    scope = {"__name__": __name__}
+    exec(blocks("architecture.md", "python")[0], scope)
+    monkeypatch.setitem(ENCODERS, "feedforward", scope["BiGRU"])
+    settings = "model.encoder=feedforward", "model.hidden_size=5", "train.max_steps=1"
+    esim(*tiny, *(f"--config.{setting}" for setting in settings), "--workdir", tmp_path)
+    assert "GRUCell" in str(jax.tree.structure(esim_jax.load(tmp_path).params["encode"]))
+
+
+def test_the_script_serves_each_labels_probability(tmp_path):
+    model = esim_jax.load()
+    model.export(tmp_path, "cross-encoder")
+    command = [sys.executable, ROOT / "examples" / "serve.py", tmp_path]
+    printed = subprocess.check_output(command, input="\t".join(PAIRS[0]), text=True)
+    assert json.loads(printed) == pytest.approx(model.predict(PAIRS)[0].probabilities, abs=1e-4)
 
 
 def test_the_reference_lists_the_whole_interface():
@@ -100,8 +130,12 @@ def test_the_commands_that_distil_an_ensemble(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
 def test_the_paper_table_shows_mean_and_spread():

@@ -1,14 +1,18 @@
 import json
+import random
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+import esim_jax
 from esim_jax.config import VectorsConfig
+from esim_jax.data.load import load_pairs
 from esim_jax.data.text.pretrained import load_model_table
 from esim_jax.data.text.vector_files import load_vectors
 from esim_jax.errors import EsimError
-from scripts import label_pairs, new_pairs, new_table
+from scripts import hardest_pairs, label_pairs, new_pairs, new_table
+from scripts.generator.kinds import SHARES, TEMPLATE_SHARES, Generator
 
 NLI = {0: "CONTRADICTION", 1: "entailment", 2: "neutral"}
 
@@ -151,3 +155,37 @@ def test_a_new_table_spells_unseen_words_and_keeps_the_known_vectors(files, tmp_
     rows = load_file(tmp_path / "table" / "model.safetensors")["embeddings"]
     own = rows[subwords.tokenizer.token_to_id("man"), : given.width]
     np.testing.assert_allclose(own, given.frozen(given.find(["man"]))[0], rtol=1e-5)
+
+
+def test_the_hardest_pairs_are_those_of_least_confidence(files, workdir, tmp_path, monkeypatch):
+    monkeypatch.setattr(hardest_pairs, "_NOISE", 0)
+    flags = [f"--model={workdir}", f"--data={files / 'dev.tsv'}", "--count=5"]
+    assert hardest_pairs.main([*flags, f"--output={tmp_path / 'out.jsonl'}"]) == 0
+    model = esim_jax.load(workdir)
+    kept, given = (
+        model.predict_proba(x).max(1) for x in (tmp_path / "out.jsonl", files / "dev.tsv")
+    )
+    np.testing.assert_allclose(sorted(kept), sorted(given)[:5], atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", SHARES)
+def test_each_kind_makes_varied_pairs_that_follow_the_seed(kind, files):
+    pairs = [pair.texts for pair in load_pairs(files / "train.tsv")]
+    pairs += [
+        ("The chef pushed a man.", "A man is calm."),
+        ("A girl chased the boy.", "A boy."),
+    ] * 3
+    vectors = load_vectors(VectorsConfig(path=str(files / "vectors.txt")))
+
+    def made(seed):
+        generator = Generator(pairs, vectors, random.Random(seed))
+        return [generator.new_pair([kind]) for _ in range(200)]
+
+    rows = made(0)
+    assert rows == made(0) != made(1)
+    assert all(premise and hypothesis for premise, hypothesis, _ in rows)
+    assert {row[:2] for row in rows} - set(pairs)
+    labels = {label for *_, label in rows}
+    assert (
+        ("entailment" in labels and len(labels) > 1) if kind in TEMPLATE_SHARES else labels == {""}
+    )

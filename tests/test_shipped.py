@@ -32,6 +32,11 @@ def test_it_is_small_and_names_no_folder():
     assert "/" not in (SHIPPED_FOLDER / "config.json").read_text()
 
 
+def test_the_package_states_the_licence_of_the_weights():
+    assert "\nlicense: cc-by-sa-4.0\n" in (SHIPPED_FOLDER / "README.md").read_text()
+    assert "CC-BY-SA-4.0" in (ROOT / "pyproject.toml").read_text()
+
+
 def test_words_that_it_has_never_seen(model):
     premise = "A woman is polishing a zorblat in Quenthyr."
     same, denied = "A woman polishes a zorblat.", "Nobody is polishing a zorblat."

@@ -1,5 +1,6 @@
 """Edits that reorder a real sentence. Some change its meaning, and some keep it."""
 
+import itertools
 import random
 from typing import NamedTuple
 
@@ -96,7 +97,7 @@ def front_phrase(words: Words) -> Words:
 def passivise(words: Words, nouns: frozenset[str], *, exchange: bool = False) -> Words:
     """Turn the first "A verbs B" into "B is verbed by A", or with `exchange` "A is verbed by B"."""
     spans = noun_phrases(words, nouns)
-    for subject, target in zip(spans, spans[1:], strict=False):
+    for subject, target in itertools.pairwise(spans):
         verb_words = words[subject.end : target.start]
         if not verb_words or verb_words[:-1] not in ([], ["is"], ["are"], ["was"], ["were"]):
             continue

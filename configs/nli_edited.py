@@ -1,0 +1,18 @@
+"""The shipped model's third stage: an `nli_taught` run goes on with edited and templated pairs.
+
+python train.py --config configs/nli_edited.py --config.data.train='stage3/*.jsonl'
+"""
+
+from ml_collections import ConfigDict
+
+import esim_jax
+
+
+def get_config() -> ConfigDict:
+    config = esim_jax.load_config("nli_taught")
+    config.model.dropout = 0.1
+    config.train.init_from = "runs/nli_taught"
+    config.train.learning_rate = 1e-3
+    config.train.decay_epochs = 2
+    config.train.dtype = "float32"
+    return config
