@@ -1,6 +1,7 @@
 """Data parallelism: one mesh axis, over the devices of one host or of several."""
 
 import collections
+import contextlib
 import itertools
 import logging
 import os
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 from jax._src.xla_bridge import backends_are_initialized  # no public call asks without starting
+from jax.extend.backend import clear_backends
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from esim_jax.errors import EsimError
@@ -23,21 +25,30 @@ AXIS = "data"
 REPLICATED = PartitionSpec()
 SHARDED = PartitionSpec(AXIS)
 
+_jax_had_started = False  # just before the last fork
 _forked_after_jax_started = False
 
 
-def _note_fork() -> None:
-    global _forked_after_jax_started
-    _forked_after_jax_started = _jax_had_started
-
-
-def _note_jax_state() -> None:
+def _before_fork() -> None:
     global _jax_had_started
     _jax_had_started = backends_are_initialized()
 
 
-_jax_had_started = False
-os.register_at_fork(before=_note_jax_state, after_in_child=_note_fork)
+def _after_fork_in_child() -> None:
+    global _forked_after_jax_started
+    _forked_after_jax_started = _jax_had_started
+
+
+os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)
+
+
+@contextlib.contextmanager
+def staying_forkable() -> Iterator[None]:
+    """Stop JAX's CPU back end after a block that started it only in passing, as Orbax does."""
+    had_started = backends_are_initialized()
+    yield
+    if not had_started and jax.default_backend() == "cpu" and jax.process_count() == 1:
+        clear_backends()
 
 
 def check_not_forked() -> None:

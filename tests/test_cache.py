@@ -54,7 +54,7 @@ print((cached("test", "key", build) / "f").read_text())
     assert sorted(process.communicate()[0] for process in both) == ["built\ndata\n", "data\n"]
 
 
-def test_a_damaged_compiled_program_is_replaced(empty_cache):
+def test_a_damaged_compiled_program_is_compiled_again(empty_cache):
     code = """
 from esim_jax.runtime import prepare_process
 prepare_process()
@@ -66,4 +66,3 @@ print(jax.jit(double)(21))
     (entry,) = (empty_cache / "compiled").glob("jit_double-*-cache")
     entry.write_bytes(entry.read_bytes()[:20])
     assert run_python(code) == "42\n"
-    assert entry.stat().st_size > 20

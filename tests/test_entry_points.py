@@ -207,7 +207,7 @@ def test_methods_take_read_options(ranker, caplog):
         ([], "the data is empty"),
         (
             [{"premise": "a b", "hypothesis": h, "label": 1} for h in ("c d", ["c"])],
-            "the data, row 2: 'hypothesis' holds a list",
+            "the data, row 1: 'hypothesis' holds a list",
         ),
     ],
 )

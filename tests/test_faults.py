@@ -1,10 +1,12 @@
 """Files that invite a wrong score or a misreading. They are in `faults/`."""
 
+import contextlib
 import json
 import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -58,7 +60,10 @@ def test_the_twelve_pairs(name):
 
 @pytest.mark.parametrize("path", sorted(FAULTS.glob("names/*")), ids=lambda path: path.stem)
 def test_any_ordinary_names(path):
-    assert read(str(path)) == read("part-1.csv")[:4]
+    expected = read("part-1.csv")[:4]
+    if path.stem == "claim-evidence":  # the evidence is the premise
+        expected = [(second, first, label) for first, second, label in expected]
+    assert read(str(path)) == expected
 
 
 @pytest.mark.parametrize("labelled", [True, False])
@@ -255,10 +260,21 @@ def test_ctrl_c_during_the_imports():
 import os, signal, sys
 from esim_jax.cli.main import main
 sys.addaudithook(lambda e, a: e == "import" and a[0] == "numpy" and os.kill(os.getpid(), 2))
-sys.exit(main(["predict", "--model=m", "a", "b"]))
+sys.exit(main(["predict", "a", "b"]))
 """
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (130, "interrupted\n")
+
+
+def test_a_signal_that_a_library_swallows_still_stops_the_command(esim, monkeypatch):
+    def swallowing(_):
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGTERM)
+        time.sleep(60)
+
+    monkeypatch.setattr("esim_jax.cli.main._SECONDS_TO_STOP", 0.1)
+    monkeypatch.setattr("esim_jax.cli.commands.run_command", swallowing)
+    assert esim("predict", status=128 + signal.SIGTERM).err == "interrupted\n"
 
 
 def test_a_pipe_is_answered_line_by_line_and_a_kill_leaves_nothing(esim, workdir, tmp_path):
@@ -273,7 +289,7 @@ def test_a_pipe_is_answered_line_by_line_and_a_kill_leaves_nothing(esim, workdir
         print(*PAIRS[0], sep="\t", file=process.stdin, flush=True)
         wait_for(lambda: any(tmp_path.iterdir()), process)
         process.terminate()
-        assert process.wait() == 128 + signal.SIGTERM
+        assert process.wait(100) == 128 + signal.SIGTERM
     assert not list(tmp_path.iterdir())
     (tmp_path / ".model.partial").mkdir()  # as SIGKILL leaves it
     (tmp_path / ".model.partial" / "half").touch()

@@ -28,11 +28,13 @@ def state():
     loggers = own.handlers[:], own.level, own.propagate, logging.root.handlers[:]
     cache = jax.config.jax_compilation_cache_dir
     return warnings.showwarning, loggers, cache, signal.getsignal(signal.SIGTERM)
+fit = esim_jax.fit
 before = state()
-esim_jax.fit(sys.argv[1], "demo", {ONE_STEP})
-print(state() == before, jax.distributed.is_initialized())
+fit(sys.argv[1], "demo", {ONE_STEP})
+assert state() == before, (state(), before)
+print(jax.distributed.is_initialized())
 """
-    assert run_python(code, FAULTS / "toy.csv") == "True False\n"
+    assert run_python(code, FAULTS / "toy.csv") == "False\n"
 
 
 def test_an_interrupted_fit_says_that_nothing_was_kept(monkeypatch):
@@ -41,7 +43,8 @@ def test_an_interrupted_fit_says_that_nothing_was_kept(monkeypatch):
         esim_jax.fit(TOY, "demo", ONE_STEP)
 
 
-def test_a_worker_can_be_forked_after_load_and_is_refused_after_a_prediction(workdir):
+@pytest.mark.parametrize("kind", ["workdir", "model"])
+def test_a_worker_can_be_forked_after_load_and_is_refused_after_a_prediction(kind):
     code = """
 import multiprocessing, sys, esim_jax
 model = esim_jax.load(sys.argv[1])
@@ -57,7 +60,7 @@ for _ in range(2):
     worker.kill()
     work()
 """
-    assert run_python(code, workdir).split() == ["1", "1", "True", "1"]
+    assert run_python(code, f"tests/formats/v2/{kind}").split() == ["1", "1", "True", "1"]
 
 
 @pytest.fixture

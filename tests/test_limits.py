@@ -84,7 +84,7 @@ for path in sys.argv[1:]:
 
 
 def test_an_oversized_python_row_is_refused():
-    with pytest.raises(EsimError, match="row 2: a row is longer"):
+    with pytest.raises(EsimError, match="row 1: a row is longer"):
         list(load_pairs([("a b", "c d"), ("a " * 5_000_000, "b")], labels="none"))
 
 
@@ -103,7 +103,8 @@ def test_predict_writes_valid_json(esim, workdir, name):
     assert [json.loads(line, parse_constant=pytest.fail) for line in lines]
 
 
-def test_the_estimate_of_the_time_left_leaves_compilation_out(monkeypatch):
+def test_the_estimate_of_the_time_left_leaves_compilation_out(monkeypatch, caplog):
+    caplog.set_level("INFO", "esim_jax")
     monkeypatch.setattr("sys.stderr", io.StringIO())
     with ProgressBar("Epoch 1", "pairs", 1000) as bar:
         bar.start_t -= 61

@@ -69,7 +69,8 @@ def test_balanced_class_weights_change_what_is_learnt(esim, tiny, files, tmp_pat
     """One pair with two labels, so the best answer is their weighted shares."""
     pair = "A man is calm.", "A man."
     rows = [(*pair, "rare" if i % 8 == 0 else "usual") for i in range(96)]
-    pandas.DataFrame(rows).to_csv(tmp_path / "a.csv", index=False, header=False)
+    frame = pandas.DataFrame(rows, columns=["premise", "hypothesis", "label"])
+    frame.to_csv(tmp_path / "a.csv", index=False)
     shares = []
     for weights in "equal", "balanced":
         settings = {"model.hidden_size": 4, "model.embedding_size": 4}

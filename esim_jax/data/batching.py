@@ -25,8 +25,8 @@ BUCKETS = (24, 64, 160, 512, 1024, 2048)
 _PACKING_SLACK = 1.025
 _FIRST_GROWTH = 1 / 32
 _LATER_GROWTH = 1 / 4
-# With few shapes, the usual grid is large enough for nearly every batch.
-_ROOMY_PACKING_SLACK = 1.06
+# With few shapes, the usual grid has one row more than any of so many trial batches needs.
+_TRIAL_BATCHES = 200
 
 _SCORING_SLOTS = 3072  # enough for a CPU's matmuls to reach their full rate
 _SLOTS_PER_WORD = 3  # a full grid of English has about four tokens for each distinct word
@@ -86,6 +86,7 @@ class Batcher:
         self.lexicon, self.unknown = vocabulary.look_up(corpus.words)
         self._bos_eos = int(bos_eos)
         self._few_shapes = few_shapes
+        self._tried: dict[tuple[int, int], dict[int, int]] = {}
         self._seq_lens: tuple[int, ...] = BUCKETS
         if few_shapes:
             self._seq_lens = fitted_buckets(corpus.lengths.max(axis=1) + 2 * self._bos_eos)
@@ -128,9 +129,12 @@ class Batcher:
         bucket = self._buckets[pairs[pairs >= 0]].max()
         seq_len = self._seq_lens[bucket]
         shards = [self._shard(pairs[indices], seq_len) for indices in example_index]
-        slack = _ROOMY_PACKING_SLACK if self._few_shapes else _PACKING_SLACK
-        growth = _LATER_GROWTH if self._few_shapes else _FIRST_GROWTH
-        rows = math.ceil(self._mean_tokens[bucket] * example_index.shape[1] * slack / seq_len)
+        growth = _FIRST_GROWTH
+        tokens = self._mean_tokens[bucket] * example_index.shape[1]
+        rows = math.ceil(tokens * _PACKING_SLACK / seq_len)
+        if self._few_shapes:
+            growth = _LATER_GROWTH
+            rows = self._roomy_rows(len(pairs), devices).get(bucket, rows)
         while rows < max(shard.placement.rows for shard in shards):
             rows += math.ceil(rows * growth)
             growth = _LATER_GROWTH
@@ -184,6 +188,17 @@ class Batcher:
         self.lengths = corpus.lengths + 2 * self._bos_eos
         self._tokens = self.lengths.sum(axis=1)
         self._buckets = np.searchsorted(self._seq_lens, self.lengths.max(axis=1))
+
+    def _roomy_rows(self, size: int, devices: int) -> dict[int, int]:
+        """Return each bucket's number of rows that nearly every training batch fits in."""
+        if (size, devices) not in self._tried:
+            rows: dict[int, int] = {}
+            for pairs in self.plan(size, 0, 0)[:_TRIAL_BATCHES]:
+                bucket = self._buckets[pairs[pairs >= 0]].max()
+                shard = self._shard(pairs[::devices], self._seq_lens[bucket])
+                rows[bucket] = max(rows.get(bucket, 0), shard.placement.rows + 1)
+            self._tried[size, devices] = rows
+        return self._tried[size, devices]
 
     def _scoring_shape(self, tokens: np.ndarray, seq_len: int) -> tuple[ScoringShape, bool]:
         """Return the shape for pairs with so many tokens, and whether it is a full-size one."""

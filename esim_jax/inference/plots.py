@@ -180,7 +180,7 @@ def _fonts_for(texts: Sequence[str]) -> list[str]:
     for family in (
         name for prefix in FONT_PREFIXES for name in installed if name.startswith(prefix)
     ):
-        file = font_manager.findfont(font_manager.FontProperties([family]))
+        file = font_manager.findfont(font_manager.FontProperties(family=[family]))
         covered = missing & font_manager.get_font(file).get_charmap().keys()
         if covered or not families:
             families.append(family)

@@ -57,6 +57,9 @@ def initial_params(network: ESIM, frozen_size: int, seed: ArrayLike) -> Params:
         children=jnp.zeros((2, 1, 1, 2), int),
     )
     pairs = _inputs(network, one_pair, train=False)
+    if not isinstance(network, TreeESIM):
+        # The plain layers have the same weights, and tracing them does not start JAX's back end.
+        pairs = pairs._replace(fast=None, fast_for_words=None)
     return dict(network.init(jax.random.key(seed), pairs, method="infer")["params"])
 
 

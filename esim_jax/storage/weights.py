@@ -7,6 +7,7 @@ import numpy as np
 import safetensors.numpy
 from flax import traverse_util
 
+from esim_jax.devices import staying_forkable
 from esim_jax.io import PathLike
 from esim_jax.logs import root_logger_left_alone
 from esim_jax.model.network import Params, build_network, initial_params
@@ -35,7 +36,8 @@ def read_model(path: PathLike) -> tuple[ModelSpec, Params]:
     else:
         from esim_jax.storage.checkpoints import Checkpoints  # Orbax takes a second to import
 
-        trees, progress = Checkpoints(folder).best()
+        with staying_forkable():
+            trees, progress = Checkpoints(folder).best()
         params = trees["weights"]
         threshold = progress.get("threshold")
         if threshold:

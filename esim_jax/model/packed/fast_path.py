@@ -60,7 +60,7 @@ class PackedLayers:
         """Compute the enhancement layer without concatenating its inputs."""
         x = self.packing.pack(x)
         aligned = self.packing.pack(aligned)
-        w = jnp.reshape(kernel, (-1, x.shape[-1], jnp.size(bias)))
+        w = jnp.asarray(kernel).reshape((-1, x.shape[-1], jnp.size(bias)))
         terms = [(x, w[0]), (aligned, w[1])]
         if len(w) == 4:  # the difference is linear, so it folds into the weights
             terms = [(x, w[0] + w[2]), (aligned, w[1] - w[2]), (x * aligned, w[3])]
