@@ -12,7 +12,6 @@ def get_config() -> ConfigDict:
     config = esim_jax.load_config("nli_taught")
     config.model.dropout = 0.1
     config.train.init_from = "runs/nli_taught"
-    config.train.learning_rate = 1e-3
-    config.train.decay_epochs = 2
+    config.train.decay_epochs = 1
     config.train.dtype = "float32"
     return config

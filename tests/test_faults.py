@@ -1,12 +1,10 @@
 """Files that invite a wrong score or a misreading. They are in `faults/`."""
 
-import contextlib
 import json
 import shutil
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -264,17 +262,6 @@ sys.exit(main(["predict", "a", "b"]))
 """
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (130, "interrupted\n")
-
-
-def test_a_signal_that_a_library_swallows_still_stops_the_command(esim, monkeypatch):
-    def swallowing(_):
-        with contextlib.suppress(KeyboardInterrupt):
-            signal.raise_signal(signal.SIGTERM)
-        time.sleep(60)
-
-    monkeypatch.setattr("esim_jax.cli.main._SECONDS_TO_STOP", 0.1)
-    monkeypatch.setattr("esim_jax.cli.commands.run_command", swallowing)
-    assert esim("predict", status=128 + signal.SIGTERM).err == "interrupted\n"
 
 
 def test_a_pipe_is_answered_line_by_line_and_a_kill_leaves_nothing(esim, workdir, tmp_path):

@@ -11,12 +11,18 @@ from tests.helpers import FAULTS, flags_of, metrics, prepare
 from tests.test_grades import graded
 
 
+@pytest.fixture(autouse=True)
+def local_table(files, monkeypatch):
+    monkeypatch.setattr("esim_jax.data.text.pretrained.ENGLISH", str(files / "hub"))
+
+
 def settled(name, file, settings=None):
     return prepare(freeze(name, {"data.train": FAULTS / file} | (settings or {})))[1].config
 
 
 @pytest.mark.parametrize(
-    ("name", "file"), [("match", "pairs.csv"), ("rank", "faq.csv"), ("similarity", "graded.csv")]
+    ("name", "file"),
+    [("match", "pairs.csv"), ("rank", "negatives.csv"), ("similarity", "graded.csv")],
 )
 def test_english_starts_from_the_shipped_model(name, file):
     assert settled(name, file).train.init_from == "builtin:nli"
@@ -31,6 +37,7 @@ def test_a_users_network_and_settings_are_kept(files):
 
 def test_matches_alone_get_more_negatives_and_epochs():
     alone, mixed = (settled("rank", file).train for file in ("faq.csv", "negatives.csv"))
+    assert not alone.init_from
     assert alone.negatives > mixed.negatives
     assert alone.decay_epochs > mixed.decay_epochs
 

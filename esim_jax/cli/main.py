@@ -1,15 +1,11 @@
 """The `esim` command. It imports almost nothing until it can answer Ctrl-C."""
 
 import contextlib
-import os
 import signal
 import sys
-import threading
 from collections.abc import Sequence
 
 from esim_jax.signals import STOP_SIGNALS, handling
-
-_SECONDS_TO_STOP = 3
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -17,18 +13,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     received: list[int] = []
 
     def stop(number: int, _: object) -> None:
-        # systemd sends SIGTERM and SIGHUP at once, and the second must not cut the first short.
-        is_companion = received and number not in (received[0], signal.SIGINT)
         received.append(number)
-        if not is_companion:
-            # A library's import can swallow the exception, so the signal comes again.
-            again = threading.Timer(_SECONDS_TO_STOP, os.kill, (os.getpid(), number))
-            again.daemon = True
-            stack.callback(again.cancel)
-            again.start()
+        # systemd sends SIGTERM and SIGHUP at once, and the second must not cut the first short.
+        if number in (received[0], signal.SIGINT):
             raise KeyboardInterrupt  # so that any signal removes a file that is half written
 
-    with handling(STOP_SIGNALS, stop), contextlib.ExitStack() as stack:
+    with handling(STOP_SIGNALS, stop):
         try:
             from esim_jax.cli.commands import run_command
 

@@ -194,7 +194,7 @@ class Batcher:
         if (size, devices) not in self._tried:
             rows: dict[int, int] = {}
             for pairs in self.plan(size, 0, 0)[:_TRIAL_BATCHES]:
-                bucket = self._buckets[pairs[pairs >= 0]].max()
+                bucket = int(self._buckets[pairs[pairs >= 0]].max())
                 shard = self._shard(pairs[::devices], self._seq_lens[bucket])
                 rows[bucket] = max(rows.get(bucket, 0), shard.placement.rows + 1)
             self._tried[size, devices] = rows

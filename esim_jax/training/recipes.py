@@ -6,12 +6,13 @@ are all matches. A key that the user has set, by a flag or in a config file, is 
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from esim_jax.config import Config
 from esim_jax.config_loading import flatten, freeze, load_shipped_config
 from esim_jax.data.labelled import LabelledData
+from esim_jax.data.labels import UNLABELLED
 from esim_jax.storage.folder import SHIPPED
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ FINE_TUNING: dict[str, dict[str, Any]] = {
     "similarity": {"train.learning_rate": 1e-3},
 }
 # For data without non-matches, such as an FAQ. All that it teaches comes through the negatives.
-MATCHES_ONLY = {"train.negatives": 8, "train.decay_epochs": 6}
+MATCHES_ONLY = {"data.min_count": 2, "train.batch_size": 64, "train.learning_rate": 4e-3}
 GRADED_RELEVANCE = {"train.select_by": "ndcg_10"}
 
 # These change no weight, so a resumed run may give them new values.
@@ -38,10 +39,10 @@ RUN_CONTROL_KEYS = (
     "train.log_every", "train.profile_steps",
 )  # fmt: skip
 
-# With many matches, the negatives and then the epochs shrink towards this many pairs in all.
-_MAX_PAIRS_SEEN = 120_000
-_MIN_NEGATIVES = 2
-_MIN_EPOCHS = 3
+# With many or long matches, the epochs and then the negatives shrink towards this much work.
+_MAX_TOKENS_SEEN = 6_000_000
+_MIN_NEGATIVES, _MAX_NEGATIVES = 2, 16
+_MIN_EPOCHS, _MAX_EPOCHS = 3, 8
 _MIN_ASCII_SHARE = 0.95  # of the letters, for text that the shipped model can spell
 _WEIGHTLESS_KEYS = ("model.dropout", "model.symmetric", "model.overlap_weight")
 
@@ -55,8 +56,13 @@ def open_keys(config: Config) -> set[str]:
     return keys - config.overridden
 
 
-def choose_start(config: Config, text: str) -> Config:
-    """Start from the shipped model if the text is English, and the user chose no network."""
+def choose_start(config: Config, text: str, labels: Collection[str]) -> Config:
+    """Start from the shipped model if the text is English, and the user chose no network.
+
+    Matches alone need many negatives, which the smaller network goes through twice as fast.
+    """
+    if len(labels) == 1 and UNLABELLED not in labels:
+        return config
     keys = [key for key in flatten(config) if key.startswith(("model.", "vectors."))]
     network_keys = {*keys, "data.tokenizer", "data.min_count", "train.init_from"}
     letters = list(filter(str.isalpha, text))
@@ -70,16 +76,19 @@ def suit_to_data(config: Config, data: LabelledData, changeable: set[str]) -> Co
     """Set the `changeable` keys that depend on where the model starts, and on the labels."""
     values: dict[str, Any] = {}
     reasons = []
-    if config.task and config.train.init_from:
-        values |= FINE_TUNING[config.task]
-        reasons.append("the run fine-tunes")
     corpus = data.corpora["train"]
+    matches_only = not corpus.soft_labels and len(set(corpus.labels.tolist())) == 1
     if data.grade_range and config.task == "rank":
         values |= GRADED_RELEVANCE
         reasons.append("the labels are grades")
-    elif not corpus.soft_labels and len(set(corpus.labels.tolist())) == 1:
-        values |= _for_matches_only(len(corpus))
+    if matches_only:
+        values |= MATCHES_ONLY
         reasons.append("every pair is a match")
+    if config.task and config.train.init_from:
+        values |= FINE_TUNING[config.task]
+        reasons.append("the run fine-tunes")
+    if matches_only:
+        values |= _negatives_and_epochs(int(corpus.lengths.sum()))
     values = {key: value for key, value in values.items() if key in changeable}
     return _adapt(config, values, " and ".join(reasons))
 
@@ -97,12 +106,12 @@ def as_first_adapted(config: Config, saved: Config) -> Config:
     return freeze(config, values)
 
 
-def _for_matches_only(num_matches: int) -> dict[str, int]:
-    pairs_per_match = _MAX_PAIRS_SEEN // num_matches
+def _negatives_and_epochs(num_tokens: int) -> dict[str, int]:
+    pairs_per_match = _MAX_TOKENS_SEEN // num_tokens
     negatives = pairs_per_match // _MIN_EPOCHS - 1
-    negatives = min(max(negatives, _MIN_NEGATIVES), MATCHES_ONLY["train.negatives"])
+    negatives = min(max(negatives, _MIN_NEGATIVES), _MAX_NEGATIVES)
     epochs = pairs_per_match // (negatives + 1)
-    epochs = min(max(epochs, _MIN_EPOCHS), MATCHES_ONLY["train.decay_epochs"])
+    epochs = min(max(epochs, _MIN_EPOCHS), _MAX_EPOCHS)
     return {"train.negatives": negatives, "train.decay_epochs": epochs}
 
 

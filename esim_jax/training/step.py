@@ -131,7 +131,10 @@ class Trainer:
         self.config = config
         self.mesh = mesh
         self.schedule = schedule
-        self.state = jax.device_put(devices.put(state, mesh), optimizer.formats(mesh))
+        self.state = devices.put(state, mesh)
+        formats = optimizer.formats(mesh)
+        if formats:
+            self.state = self.state._replace(table=jax.device_put(self.state.table, formats.table))
         self._optimizer = optimizer
         self._negatives = None
         if config.negatives and spec.positive is not None:
