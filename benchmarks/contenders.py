@@ -172,7 +172,7 @@ class PyTorch(Contender):
         torch.set_flush_denormal(style != "port")
         torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")  # as JAX does
         self._module, self._batch_size = torch_esim, config.train.batch_size
-        pairs = torch_esim.load_pairs(Path(config.data.train[0]))
+        pairs = torch_esim.read_pairs(Path(config.data.train[0]))
         settings = {"vectors": Path(config.vectors.path), "embedding": config.model.embedding}
         self._run = torch_esim.Run(
             pairs, argparse.Namespace(seed=0, style=style, device=device, **settings)
@@ -184,10 +184,10 @@ class PyTorch(Contender):
 
     def score(self, path: Path) -> float:
         start = time.perf_counter()
-        pairs = self._run.encode(self._module.load_pairs(path))
+        pairs = self._run.encode(self._module.read_pairs(path))
         self._run.score(pairs, 128)
         return len(pairs) / (time.perf_counter() - start)
 
     def one_pair(self, path: Path, count: int) -> float:
-        pairs = self._run.encode(self._module.load_pairs(path)[:count])
+        pairs = self._run.encode(self._module.read_pairs(path)[:count])
         return _milliseconds_each(lambda pair: self._run.score([pair], 1), pairs)

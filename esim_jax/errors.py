@@ -6,10 +6,10 @@ class EsimError(Exception):
 
     Example:
         >>> try:
-        ...     esim_jax.load("no/such/folder")
+        ...     esim_jax.load("/no/such/folder")
         ... except esim_jax.EsimError as error:
         ...     print(error)
-        no/such/folder is not a workdir or an exported model: no such folder
+        /no/such/folder is not a workdir or an exported model: no such folder
     """
 
 
