@@ -27,10 +27,11 @@ def get_config() -> ConfigDict:
     config.train.batch_shapes = "few"
     config.train.learning_rate = 2e-3
     config.train.warmup_steps = 20
-    config.train.decay_epochs = 6
+    config.train.decay_epochs = 5
     config.train.decay_steps = 300
     config.train.patience = 10
-    config.train.negatives = 1
+    config.train.negatives = 2
     config.train.select_by = "roc_auc"
+    config.train.select_margin = 0.01
     config.train.choose_threshold = True
     return config

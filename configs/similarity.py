@@ -15,8 +15,8 @@ def get_config() -> ConfigDict:
     config.task = "similarity"
     config.model.overlap_weight = 0.0
     config.train.batch_size = 32
-    config.train.decay_epochs = 5
     config.train.negatives = 0
     config.train.select_by = "spearman"
+    config.train.select_margin = 0.0
     config.train.choose_threshold = False
     return config

@@ -127,6 +127,7 @@ class TrainConfig:
     max_steps: Count = 0  # stop and save at this step; 0 for no limit
     patience: Size = 5  # stop after so many epochs in a row with no better dev score
     select_by: Metric = "accuracy"  # the dev metric that chooses the checkpoint
+    select_margin: Share = 0.0  # a later epoch is chosen if it is within this of the best score
     negatives: Count = 0  # non-matches sampled for each match, anew each epoch
     class_weights: Literal["equal", "balanced"] = "equal"  # "balanced" weighs rare labels up
     choose_threshold: bool = False  # choose on dev the probability from which a pair matches

@@ -144,7 +144,7 @@ def small(files):
     """The arguments that make `match` or `rank` tiny, less the config, the data and the workdir."""
     settings = {"vectors.path": files / "hub", "vectors.width": 6, "model.hidden_size": 8}
     settings |= {"train.batch_size": 8, "train.learning_rate": 0.02, "train.log_every": 1}
-    settings |= {"train.decay_epochs": 2, "train.decay_steps": 0}
+    settings |= {"train.decay_epochs": 2, "train.decay_steps": 0, "train.select_margin": 0}
     return ["train", *(f"--config.{key}={value}" for key, value in settings.items())]
 
 

@@ -135,6 +135,15 @@ def test_the_rate_halves_on_a_plateau_until_patience_ends():
     assert [Schedule(step=step).learning_rate(warm, 10) for step in range(5)] == [2, 4, 6, 8, 8]
 
 
+def test_a_later_epoch_wins_a_near_tie_but_cannot_drift_away():
+    schedule, chosen = Schedule(), []
+    for score in 0.8, 0.795, 0.788:
+        schedule.step += 1
+        schedule.end_epoch(TrainConfig(select_margin=0.01), "map", score)
+        chosen.append(schedule.best_step)
+    assert chosen == [1, 2, 2]
+
+
 def test_a_decaying_rate_ends_the_run_at_zero_and_ignores_plateaus(esim, tiny, tmp_path):
     settings = "decay_epochs=2", "epochs=9", "learning_rate=0.024"
     result = esim(*tiny, "--workdir", tmp_path, *(f"--config.train.{s}" for s in settings))

@@ -51,6 +51,10 @@ class Schedule:
             self.bad_epochs += 1
             self.halvings += 1
             outcome = "no better" if config.decay_epochs else "no better; halving the learning rate"
+            if score > self.best_score - config.select_margin:
+                # On a small dev set, an early epoch often wins by chance and is the worse model.
+                self.best_step = self.step
+                outcome += "; near enough to the best to be chosen"
         log.info("epoch %d: dev %s is %s", self.epochs, metric, outcome)
 
     def why_finished(self, config: TrainConfig, steps_per_epoch: int) -> str | None:
