@@ -11,11 +11,6 @@ from tests.helpers import FAULTS, flags_of, metrics, prepare
 from tests.test_grades import graded
 
 
-@pytest.fixture(autouse=True)
-def local_table(files, monkeypatch):
-    monkeypatch.setattr("esim_jax.data.text.pretrained.ENGLISH", str(files / "hub"))
-
-
 def settled(name, file, settings=None):
     return prepare(freeze(name, {"data.train": FAULTS / file} | (settings or {})))[1].config
 
@@ -37,7 +32,6 @@ def test_a_users_network_and_settings_are_kept(files):
 
 def test_matches_alone_get_more_negatives_and_epochs():
     alone, mixed = (settled("rank", file).train for file in ("faq.csv", "negatives.csv"))
-    assert not alone.init_from
     assert alone.negatives > mixed.negatives
     assert alone.decay_epochs > mixed.decay_epochs
 

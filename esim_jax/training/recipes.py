@@ -6,13 +6,12 @@ are all matches. A key that the user has set, by a flag or in a config file, is 
 """
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from esim_jax.config import Config
 from esim_jax.config_loading import flatten, freeze, load_shipped_config
 from esim_jax.data.labelled import LabelledData
-from esim_jax.data.labels import UNLABELLED
 from esim_jax.storage.folder import SHIPPED
 
 log = logging.getLogger(__name__)
@@ -30,7 +29,7 @@ FINE_TUNING: dict[str, dict[str, Any]] = {
     "similarity": {"train.learning_rate": 1e-3},
 }
 # For data without non-matches, such as an FAQ. All that it teaches comes through the negatives.
-MATCHES_ONLY = {"data.min_count": 2, "train.batch_size": 64, "train.learning_rate": 4e-3}
+MATCHES_ONLY = {"train.batch_size": 64, "train.learning_rate": 2e-3}
 GRADED_RELEVANCE = {"train.select_by": "ndcg_10"}
 
 # These change no weight, so a resumed run may give them new values.
@@ -40,9 +39,11 @@ RUN_CONTROL_KEYS = (
 )  # fmt: skip
 
 # With many or long matches, the epochs and then the negatives shrink towards this much work.
-_MAX_TOKENS_SEEN = 6_000_000
-_MIN_NEGATIVES, _MAX_NEGATIVES = 2, 16
-_MIN_EPOCHS, _MAX_EPOCHS = 3, 8
+_MAX_TOKENS_SEEN = 2_200_000
+_MIN_NEGATIVES = 2
+_MAX_NEGATIVES = 16
+_MIN_EPOCHS = 3
+_MAX_EPOCHS = 5
 _MIN_ASCII_SHARE = 0.95  # of the letters, for text that the shipped model can spell
 _WEIGHTLESS_KEYS = ("model.dropout", "model.symmetric", "model.overlap_weight")
 
@@ -56,13 +57,8 @@ def open_keys(config: Config) -> set[str]:
     return keys - config.overridden
 
 
-def choose_start(config: Config, text: str, labels: Collection[str]) -> Config:
-    """Start from the shipped model if the text is English, and the user chose no network.
-
-    Matches alone need many negatives, which the smaller network goes through twice as fast.
-    """
-    if len(labels) == 1 and UNLABELLED not in labels:
-        return config
+def choose_start(config: Config, text: str) -> Config:
+    """Start from the shipped model if the text is English, and the user chose no network."""
     keys = [key for key in flatten(config) if key.startswith(("model.", "vectors."))]
     network_keys = {*keys, "data.tokenizer", "data.min_count", "train.init_from"}
     letters = list(filter(str.isalpha, text))
@@ -76,19 +72,16 @@ def suit_to_data(config: Config, data: LabelledData, changeable: set[str]) -> Co
     """Set the `changeable` keys that depend on where the model starts, and on the labels."""
     values: dict[str, Any] = {}
     reasons = []
-    corpus = data.corpora["train"]
-    matches_only = not corpus.soft_labels and len(set(corpus.labels.tolist())) == 1
-    if data.grade_range and config.task == "rank":
-        values |= GRADED_RELEVANCE
-        reasons.append("the labels are grades")
-    if matches_only:
-        values |= MATCHES_ONLY
-        reasons.append("every pair is a match")
     if config.task and config.train.init_from:
         values |= FINE_TUNING[config.task]
         reasons.append("the run fine-tunes")
-    if matches_only:
-        values |= _negatives_and_epochs(int(corpus.lengths.sum()))
+    corpus = data.corpora["train"]
+    if data.grade_range and config.task == "rank":
+        values |= GRADED_RELEVANCE
+        reasons.append("the labels are grades")
+    elif not corpus.soft_labels and len(set(corpus.labels.tolist())) == 1:
+        values |= MATCHES_ONLY | _negatives_and_epochs(int(corpus.lengths.sum()))
+        reasons.append("every pair is a match")
     values = {key: value for key, value in values.items() if key in changeable}
     return _adapt(config, values, " and ".join(reasons))
 
@@ -97,8 +90,6 @@ def as_first_adapted(config: Config, saved: Config) -> Config:
     """Give the open keys the values that a run began with, in this release or an earlier one."""
     keys = open_keys(config) - {*RUN_CONTROL_KEYS, "model.symmetric"}
     keys = {key for key in keys if key.startswith(("model.", "vectors.", "train."))}
-    if "data.min_count" in open_keys(config):
-        keys.add("data.min_count")
     before = flatten(saved)
     values = {key: before[key] for key in keys}
     if not saved.task and config.task != "similarity":  # an earlier release had no such key

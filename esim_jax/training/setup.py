@@ -48,9 +48,9 @@ def set_up(config: Config, splits: Splits) -> tuple[LabelledData, ModelSpec, Par
     changeable = recipes.open_keys(config)
     text = ""
     if path == pretrained.BY_LANGUAGE:
-        sample = list(itertools.islice(splits.pairs("train"), _LANGUAGE_SAMPLE_PAIRS))
+        sample = itertools.islice(splits.pairs("train"), _LANGUAGE_SAMPLE_PAIRS)
         text = "".join(pair.premise + pair.hypothesis for pair in sample)
-        config = recipes.choose_start(config, text, {pair.label for pair in sample})
+        config = recipes.choose_start(config, text)
     parent = Parent(*read_model(config.train.init_from)) if config.train.init_from else None
     if parent:
         config = with_network_of(config, parent.spec.config)
