@@ -1,6 +1,6 @@
 """Make a trained model the one that ships in the package. Then update its model card.
 
-python -m scripts.ship_model --model runs/nli_taught
+python -m scripts.ship_model --model runs/nli_edited
 """
 
 import argparse
