@@ -4,6 +4,7 @@ Every array that leaves here has a leading axis with one entry, a shard, for eac
 """
 
 import copy
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -86,9 +87,10 @@ class Batcher:
         self.lexicon, self.unknown = vocabulary.look_up(corpus.words)
         self._bos_eos = int(bos_eos)
         self._few_shapes = few_shapes
-        self._tried: dict[tuple[int, int], dict[int, int]] = {}
         self._seq_lens: tuple[int, ...] = BUCKETS
         if few_shapes:
+            # Bound here, so that `with_corpus` keeps the shapes, in whichever epoch a run resumes.
+            self._roomy_rows = functools.cache(self._try_batches)
             self._seq_lens = fitted_buckets(corpus.lengths.max(axis=1) + 2 * self._bos_eos)
         self._set_corpus(corpus)
         counts = np.bincount(self._buckets, minlength=len(self._seq_lens))
@@ -189,16 +191,14 @@ class Batcher:
         self._tokens = self.lengths.sum(axis=1)
         self._buckets = np.searchsorted(self._seq_lens, self.lengths.max(axis=1))
 
-    def _roomy_rows(self, size: int, devices: int) -> dict[int, int]:
+    def _try_batches(self, size: int, devices: int) -> dict[int, int]:
         """Return each bucket's number of rows that nearly every training batch fits in."""
-        if (size, devices) not in self._tried:
-            rows: dict[int, int] = {}
-            for pairs in self.plan(size, 0, 0)[:_TRIAL_BATCHES]:
-                bucket = int(self._buckets[pairs[pairs >= 0]].max())
-                shard = self._shard(pairs[::devices], self._seq_lens[bucket])
-                rows[bucket] = max(rows.get(bucket, 0), shard.placement.rows + 1)
-            self._tried[size, devices] = rows
-        return self._tried[size, devices]
+        rows: dict[int, int] = {}
+        for pairs in self.plan(size, 0, 0)[:_TRIAL_BATCHES]:
+            bucket = int(self._buckets[pairs[pairs >= 0]].max())
+            shard = self._shard(pairs[::devices], self._seq_lens[bucket])
+            rows[bucket] = max(rows.get(bucket, 0), shard.placement.rows + 1)
+        return rows
 
     def _scoring_shape(self, tokens: np.ndarray, seq_len: int) -> tuple[ScoringShape, bool]:
         """Return the shape for pairs with so many tokens, and whether it is a full-size one."""
