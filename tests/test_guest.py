@@ -28,9 +28,8 @@ def state():
     loggers = own.handlers[:], own.level, own.propagate, logging.root.handlers[:]
     cache = jax.config.jax_compilation_cache_dir
     return warnings.showwarning, loggers, cache, signal.getsignal(signal.SIGTERM)
-fit = esim_jax.fit
 before = state()
-fit(sys.argv[1], "demo", {ONE_STEP})
+esim_jax.fit(sys.argv[1], "demo", {ONE_STEP})
 assert state() == before, (state(), before)
 print(jax.distributed.is_initialized())
 """

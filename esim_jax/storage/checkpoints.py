@@ -13,13 +13,16 @@ from typing import Any
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 from etils import epath
 
 from esim_jax.distributed import is_primary
 from esim_jax.errors import EsimError, brief
 from esim_jax.io import is_remote, list_folder
+from esim_jax.logs import root_logger_left_alone
 from esim_jax.storage.folder import damaged
+
+with root_logger_left_alone():  # Orbax logs while it is imported
+    import orbax.checkpoint as ocp
 
 log = logging.getLogger(__name__)
 
