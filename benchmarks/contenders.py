@@ -33,10 +33,15 @@ def _milliseconds_each(work: Callable[[Any], object], items: Sequence[Any]) -> f
     return 1000 * statistics.median(_seconds(lambda: work(item)) for item in items)  # noqa: B023
 
 
+def peak_gigabytes() -> float:
+    """Return the most memory that this process has held."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
 class Contender:
     def peak_gigabytes(self) -> float:
-        unit = 1 if sys.platform == "darwin" else 1024
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+        return peak_gigabytes()
 
 
 class Ours(Contender):

@@ -5,13 +5,12 @@ python -m benchmarks.scoring --data dev.tsv [--model DIR]
 
 import argparse
 import collections
-import resource
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import esim_jax
+from benchmarks.contenders import peak_gigabytes
 from esim_jax.api.model import predict_blocks
 from esim_jax.data.load import load_pairs
 from esim_jax.data.pairs import in_blocks
@@ -24,9 +23,7 @@ def streamed(model: esim_jax.Model, path: Path) -> tuple[float, float]:
     started = time.perf_counter()
     blocks = in_blocks(load_pairs(path, labels="none"))
     collections.deque(predict_blocks(model, blocks), maxlen=0)
-    seconds = time.perf_counter() - started
-    unit = 1 if sys.platform == "darwin" else 1024
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+    return time.perf_counter() - started, peak_gigabytes()
 
 
 def compare_sizes(model: esim_jax.Model, pairs: list[tuple[str, str]]) -> None:
