@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import gc
 import itertools
 import logging
 import os
@@ -49,6 +50,7 @@ def staying_forkable() -> Iterator[None]:
     yield
     if not had_started and jax.default_backend() == "cpu" and jax.process_count() == 1:
         clear_backends()
+        gc.collect()  # or a forked child would free the client, and wait for threads that it lacks
 
 
 def check_not_forked() -> None:

@@ -45,9 +45,11 @@ def test_an_interrupted_fit_says_that_nothing_was_kept(monkeypatch):
 @pytest.mark.parametrize("kind", ["workdir", "model"])
 def test_a_worker_can_be_forked_after_load_and_is_refused_after_a_prediction(kind):
     code = """
-import multiprocessing, sys, esim_jax
+import gc, multiprocessing, sys, esim_jax
+gc.disable()  # so that what `load` leaves behind is freed in the child, whatever the timing
 model = esim_jax.load(sys.argv[1])
 def work():
+    gc.collect()
     try:
         print(len(model.predict([("A man", "A chef")])), flush=True)
     except esim_jax.EsimError as error:
