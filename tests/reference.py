@@ -95,9 +95,8 @@ def forward(w, ids, vectors, trees=(None, None), masks=((1, 1), (1, 1), 1, 1), /
         roots += [] if trees[side] is None else [v[root(trees[side])]]
     hidden = np.tanh(dense(w["classify"], np.concatenate(roots + pooled) * masks[2]))
     if "symmetric" in settings:
-        hidden = (
-            hidden + np.tanh(dense(w["classify"], np.concatenate(pooled[2:] + pooled[:2])))
-        ) / 2
+        swapped = np.concatenate(roots[::-1] + pooled[2:] + pooled[:2])
+        hidden = (hidden + np.tanh(dense(w["classify"], swapped))) / 2
     logits = dense(w["output"], hidden * masks[3])
     if "overlap_weight" in settings:
         rarity = settings["rarities"]

@@ -100,7 +100,7 @@ class Case:
     ids=["dual", "single", "tree"],
 )
 def test_training_matches_the_equations_with_its_dropout_and_gradients(settings, monkeypatch):
-    monkeypatch.setattr(packed_lstm, "one_loop_each", lambda _: not settings)  # as at full width
+    monkeypatch.setattr(packed_lstm, "one_loop_each", lambda: not settings)  # else as on a GPU
     case = Case(settings | {"model.dropout": 0.25})
     mix = np.random.default_rng(1).normal(size=(len(LENGTHS), 3))
 
@@ -249,6 +249,11 @@ def test_masking_equals_slicing(a, b, seed):
 def test_match_features_and_symmetry_match_the_equations():
     options = ["exact_match", "soft_match", "rarity", "symmetric"]
     case = Case({f"model.{option}": True for option in options} | {"model.overlap_weight": 3})
+    case.check_outputs(jax.jit(case.output)(case.params))
+
+
+def test_a_symmetric_tree_model_matches_the_equations():
+    case = Case({"model.embedding": "single", "model.trees": "parse", "model.symmetric": True})
     case.check_outputs(jax.jit(case.output)(case.params))
 
 

@@ -114,7 +114,7 @@ class ESIM(nn.Module):
         # 6. Pool: [mean v_a; max v_a; mean v_b; max v_b].
         pooled = [self.pool(composed, lengths)]
         if self.symmetric:
-            pooled.append(self.pool(composed[::-1], lengths[::-1]))
+            pooled.append(self._swap_sentences(pooled[0]))
 
         # 7. Classify.
         classify = Dense(size, self.dtype, name="classify")
@@ -153,6 +153,11 @@ class ESIM(nn.Module):
         """Pool each sentence, and concatenate the two vectors."""
         a, b = POOLINGS[self.pooling](x, lengths)
         return jnp.concatenate([a, b], axis=-1)
+
+    def _swap_sentences(self, pooled: Array) -> Array:
+        """Return what `pool` gives for the sentences in the other order."""
+        a, b = jnp.split(pooled, 2, axis=-1)
+        return jnp.concatenate([b, a], axis=-1)
 
     def __call__(
         self,

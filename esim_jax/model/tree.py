@@ -78,5 +78,10 @@ class TreeESIM(ESIM):
         roots = jnp.take_along_axis(x, root[..., None, None], axis=2)[:, :, 0]
         return jnp.concatenate([*roots, super().pool(x, lengths)], axis=-1)
 
+    def _swap_sentences(self, pooled: Array) -> Array:
+        roots, rest = jnp.split(pooled, [2 * self.hidden_size], axis=-1)
+        swap = super()._swap_sentences
+        return jnp.concatenate([swap(roots), swap(rest)], axis=-1)
+
     def __call__(self, *inputs: Any, **named: Any) -> Output:
         raise ValueError("padded ids hold no trees; predict with the Model from esim_jax.load")

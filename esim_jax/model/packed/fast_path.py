@@ -39,20 +39,24 @@ class PackedLayers:
     def bilstm(self, forward: Weights, backward: Weights, x: Array, dtype: DTypeLike) -> Array:
         """Run both directions. The state restarts wherever a sentence begins."""
         sentence = self.packing.source // len(self.packing.source)
+        same_sentence = sentence[1:] == sentence[:-1]
+        continues_forward = jnp.pad(same_sentence, [(1, 0), (0, 0)])
+        continues_backward = jnp.pad(same_sentence, [(0, 1), (0, 0)])
+        vectors = self._gather(x)
 
-        def direction(weights: Weights, step: int) -> Direction:
-            continues = sentence[::step] == jnp.roll(sentence[::step], 1, axis=0)
-            continues = continues.at[0].set(False)
-            inputs = self._project(x, weights.input_kernel, dtype, step)
+        def direction(weights: Weights, continues: Array) -> Direction:
+            inputs = self._project(vectors, weights.input_kernel, dtype)
             kernel = jnp.asarray(weights.recurrent_kernel)
             return Direction(inputs, kernel, jnp.asarray(weights.bias), continues[..., None])
 
-        states = run_directions(direction(forward, 1), direction(backward, -1), dtype)
-        return self.packing.unpack(jnp.concatenate([states[0], states[1][::-1]], axis=-1))
+        states = run_directions(
+            direction(forward, continues_forward), direction(backward, continues_backward), dtype
+        )
+        return self.packing.unpack(jnp.concatenate(states, axis=-1))
 
     def dense(self, x: Array, kernel: ArrayLike, bias: ArrayLike, dtype: DTypeLike) -> Array:
         """Compute `x @ kernel + bias` on the real tokens."""
-        return self.packing.unpack(self._project(x, kernel, dtype) + bias)
+        return self.packing.unpack(self._project(self._gather(x), kernel, dtype) + bias)
 
     def enhance(
         self, x: Array, aligned: Array, kernel: ArrayLike, bias: ArrayLike, dtype: DTypeLike
@@ -73,20 +77,20 @@ class PackedLayers:
         """Run a tree-LSTM, given its input kernel, recurrent kernel and bias."""
         assert self.children is not None
         input_kernel, recurrent_kernel, bias = weights
-        inputs = self._project(x, input_kernel, dtype) + bias
+        inputs = self._project(self._gather(x), input_kernel, dtype) + bias
         states = tree_lstm(inputs, jnp.asarray(recurrent_kernel, dtype), self.children)
         return self.packing.unpack(states)
 
-    def _project(self, x: Array, kernel: ArrayLike, dtype: DTypeLike, step: int = 1) -> Packed:
-        """Compute `x @ kernel` in packed layout. `step=-1` reverses time.
-
-        Without dropout, each distinct word is projected once.
-        """
-        kernel = jnp.asarray(kernel)
+    def _gather(self, x: Array) -> Array:
+        """Return the vectors to project: one for each slot or, without dropout, for each word."""
         if self.word_of_slot is None:
-            return packed_matmul(self.packing.pack(x)[::step], kernel, dtype, self.frozen_size)
-        distinct = x.reshape(-1, x.shape[-1])[self.token_of_word]
-        return packed_matmul(distinct, kernel, dtype, self.frozen_size)[self.word_of_slot[::step]]
+            return self.packing.pack(x)
+        return x.reshape(-1, x.shape[-1])[self.token_of_word]
+
+    def _project(self, vectors: Array, kernel: ArrayLike, dtype: DTypeLike) -> Packed:
+        """Multiply gathered vectors by a kernel, and return a result for each slot."""
+        projected = packed_matmul(vectors, jnp.asarray(kernel), dtype, self.frozen_size)
+        return projected if self.word_of_slot is None else projected[self.word_of_slot]
 
 
 def token_inputs(batch: Batch, *, train: bool) -> PaddedPairs:

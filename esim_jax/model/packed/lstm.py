@@ -16,8 +16,6 @@ from jaxtyping import Array
 from esim_jax.model.functional import matmul
 from esim_jax.model.packed.matmul import transpose
 
-_MAX_SHARED_LOOP_SIZE = 128  # at this width, two recurrent kernels take half a megabyte
-
 State = tuple[Array, Array]
 
 
@@ -27,32 +25,36 @@ class Direction(NamedTuple):
     inputs: Array  # [seq_len, rows, 4 * hidden]: the input's share of the gates
     kernel: Array  # [hidden, 4 * hidden]
     bias: Array  # [4 * hidden]
-    continues: Array  # [seq_len, rows, 1]: False where a new sentence begins
+    continues: Array  # [seq_len, rows, 1]: False where this direction enters a new sentence
 
 
 def run_directions(forward: Direction, backward: Direction, dtype: DTypeLike) -> list[Array]:
     """Return the hidden states of both directions."""
-    if one_loop_each(len(forward.kernel)):
-        return [_lstm(dtype, *forward), _lstm(dtype, *backward)]
-    both = jax.tree.map(lambda *arrays: jnp.stack(arrays), forward, backward)
-    return list(jax.vmap(functools.partial(_lstm, dtype))(*both))
+    if one_loop_each():
+        return [_lstm(dtype, False, *forward), _lstm(dtype, True, *backward)]
+    flipped = backward._replace(inputs=backward.inputs[::-1], continues=backward.continues[::-1])
+    both = jax.tree.map(lambda *arrays: jnp.stack(arrays), forward, flipped)
+    states = jax.vmap(functools.partial(_lstm, dtype, False))(*both)
+    return [states[0], states[1][::-1]]
 
 
-def one_loop_each(hidden_size: int) -> bool:
+def one_loop_each() -> bool:
     """Return whether each direction gets its own loop.
 
     A CPU can then give each a core and its cache. An accelerator wants fewer, larger steps.
     """
-    return jax.default_backend() == "cpu" and hidden_size > _MAX_SHARED_LOOP_SIZE
+    return jax.default_backend() == "cpu"
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _lstm(dtype: DTypeLike, inputs: Array, kernel: Array, bias: Array, continues: Array) -> Array:
-    return _forward(dtype, inputs, kernel, bias, continues)[0]
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def _lstm(
+    dtype: DTypeLike, reverse: bool, inputs: Array, kernel: Array, bias: Array, continues: Array
+) -> Array:
+    return _forward(dtype, reverse, inputs, kernel, bias, continues)[0]
 
 
 def _forward(
-    dtype: DTypeLike, inputs: Array, kernel: Array, bias: Array, continues: Array
+    dtype: DTypeLike, reverse: bool, inputs: Array, kernel: Array, bias: Array, continues: Array
 ) -> tuple[Array, tuple[Array, ...]]:
     hidden_size = len(kernel)
     kernel = kernel.astype(dtype)
@@ -70,16 +72,17 @@ def _forward(
         return (h, c), (h, c, gates)
 
     zeros = jnp.zeros((inputs.shape[1], hidden_size))
-    _, (hs, cs, gates) = jax.lax.scan(step, (zeros, zeros), (inputs, continues))
+    _, (hs, cs, gates) = jax.lax.scan(step, (zeros, zeros), (inputs, continues), reverse=reverse)
     return hs, (hs, cs, gates, kernel, continues)
 
 
 def _backward(
-    dtype: DTypeLike, saved: tuple[Array, ...], d_hs: Array
+    dtype: DTypeLike, reverse: bool, saved: tuple[Array, ...], d_hs: Array
 ) -> tuple[Array, Array, Array, None]:
     hs, cs, gates, kernel, continues = saved
-    hs_before = jnp.where(continues, jnp.roll(hs, 1, axis=0), 0)
-    cs_before = jnp.where(continues, jnp.roll(cs, 1, axis=0), 0)
+    shift = -1 if reverse else 1
+    hs_before = jnp.where(continues, jnp.roll(hs, shift, axis=0), 0)
+    cs_before = jnp.where(continues, jnp.roll(cs, shift, axis=0), 0)
     transposed = transpose(kernel)
 
     def step(d_state: State, step_inputs: tuple[Array, ...]) -> tuple[State, Array]:
@@ -97,7 +100,7 @@ def _backward(
 
     zeros = jnp.zeros_like(hs[0])
     step_inputs = d_hs, cs_before, jnp.tanh(cs), gates, continues
-    _, d_inputs = jax.lax.scan(step, (zeros, zeros), step_inputs, reverse=True)
+    _, d_inputs = jax.lax.scan(step, (zeros, zeros), step_inputs, reverse=not reverse)
     all_h = jax.lax.collapse(hs_before, 0, 2)
     all_d_x = jax.lax.collapse(d_inputs, 0, 2)
     d_kernel = matmul(transpose(all_h.astype(dtype)), all_d_x, dtype)
