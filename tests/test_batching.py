@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -57,6 +58,14 @@ def test_scoring_counts_every_pair_once(corpus, devices):
     batches = Batcher(corpus, NO_WORDS, bos_eos=True).scoring_batches(devices)
     seen = np.concatenate([pairs[pairs >= 0] for _, pairs in batches])
     assert sorted(seen) == list(range(len(corpus)))
+
+
+@pytest.mark.parametrize(("repeats", "size"), [(1, 3072 // 3), (5, 3072 // 5)])
+def test_scoring_has_one_size_of_lexicon_which_is_smaller_if_sentences_recur(repeats, size):
+    premises = [" ".join(f"p{i}x{k}" for k in range(4)) + " a" * 8 for i in range(300)]
+    pairs = [Pair(premises[i // repeats], f"h{i}" + " a" * 10) for i in range(300)]
+    batcher = Batcher(build_corpus(pairs, Config()), NO_WORDS, bos_eos=False)
+    assert {batch.lexicon.ids.shape[1] for batch, _ in batcher.scoring_batches(1)} == {size}
 
 
 def test_snli_lengths_get_few_shapes_little_padding_and_a_new_order_each_epoch(tmp_path):

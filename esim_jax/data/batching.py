@@ -30,7 +30,9 @@ _LATER_GROWTH = 1 / 4
 _TRIAL_BATCHES = 200
 
 _SCORING_SLOTS = 3072  # enough for a CPU's matmuls to reach their full rate
-_SLOTS_PER_WORD = 3  # a full grid of English has about four tokens for each distinct word
+# Scoring projects each word of a batch's lexicon once, so a small lexicon saves time. A full grid
+# of English has about four tokens for each distinct word, and six or more if sentences recur.
+_SLOTS_PER_WORD = (5, 3)
 
 
 class Shard(NamedTuple):
@@ -153,13 +155,13 @@ class Batcher:
             seq_len = self._seq_lens[bucket]
             queue = np.flatnonzero(self._buckets == bucket)
             shape, is_full = self._scoring_shape(self._tokens[queue], seq_len)
+            slots_per_word = self._slots_per_word(queue) if is_full else ()
             while len(queue):
                 shards = []
                 for _ in range(devices):
                     shards.append(self._fill(queue[: shape.pairs], seq_len, shape))
                     queue = queue[np.count_nonzero(shards[-1].pairs >= 0) :]
-                few_words = is_full and not self._few_shapes
-                batch = self._batch(shards, seq_len, shape.rows, few_words)
+                batch = self._batch(shards, seq_len, shape.rows, slots_per_word)
                 yield batch, np.stack([shard.pairs for shard in shards])
 
     def every_scoring_shape(self, devices: int, max_tokens: int) -> Iterator[Batch]:
@@ -171,7 +173,8 @@ class Batcher:
                 shards = [self._shard(np.full(shape.pairs, -1), seq_len)] * devices
                 yield self._batch(shards, seq_len, shape.rows)
                 if shape in full:
-                    yield self._batch(shards, seq_len, shape.rows, few_words=True)
+                    for slots in _SLOTS_PER_WORD:
+                        yield self._batch(shards, seq_len, shape.rows, [slots])
 
     def padded(
         self, pairs: Int[np.ndarray, "*shards pairs"], seq_len: int
@@ -214,6 +217,14 @@ class Batcher:
         fills = (shape for shape in full if shape.pairs * tokens.mean() >= shape.rows * seq_len)
         return next(fills, full[-1]), True
 
+    def _slots_per_word(self, pairs: np.ndarray) -> Sequence[int]:
+        """Return the sizes of lexicon that are worth a compilation for these pairs."""
+        if self._few_shapes:
+            return ()
+        keys = self.corpus.keys[pairs]
+        sentences_recur = len(np.unique(keys)) < 0.75 * keys.size
+        return _SLOTS_PER_WORD if sentences_recur else _SLOTS_PER_WORD[1:]
+
     def _fill(self, candidates: np.ndarray, seq_len: int, shape: ScoringShape) -> Shard:
         """Pack as many of the first candidates as fit."""
         totals = self._tokens[candidates].cumsum()
@@ -232,15 +243,15 @@ class Batcher:
         return Shard(pairs, place(self._lengths_of(pairs).ravel(), seq_len))
 
     def _batch(
-        self, shards: Sequence[Shard], seq_len: int, rows: int, few_words: bool = False
+        self, shards: Sequence[Shard], seq_len: int, rows: int, slots_per_word: Sequence[int] = ()
     ) -> Batch:
-        """Make a batch's arrays. With `few_words`, its lexicon is small if it can be."""
+        """Make a batch's arrays. Its lexicon takes the first of `slots_per_word` that fits."""
         pairs = np.stack([shard.pairs for shard in shards])
         words, lengths = self.padded(pairs, seq_len)
         used, local_words = zip(*map(_distinct, words), strict=True)
-        size = seq_len * rows // _SLOTS_PER_WORD
-        if not few_words or max(map(len, used)) > size:
-            size = seq_len * rows + 1  # a word for every slot, and the padding
+        sizes = [seq_len * rows // slots for slots in slots_per_word]
+        sizes.append(seq_len * rows + 1)  # a word for every slot, and the padding
+        size = next(size for size in sizes if size >= max(map(len, used)))
         entries = np.stack([np.pad(indices, (0, size - len(indices))) for indices in used])
         packing = [
             packing_grid(shard_lengths.ravel(), shard.placement, seq_len, rows)
