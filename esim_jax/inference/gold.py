@@ -85,10 +85,8 @@ def gold_of_pairs(
         raise no_labels(name)
     grade_range = spec.grade_range
     is_ranker = spec.config.data.implied_labels and positive is not None and len(labels) == 2
-    is_graded = are_relevance_grades(present, positive_label) and not set(present) <= {
-        *labels,
-        "-1",
-    }
+    has_other_labels = not set(present) <= {*labels, "-1"}
+    is_graded = has_other_labels and are_relevance_grades(present, positive_label)
     match = positive_index(present, positive_label)
     values: Any
     if grade_range and is_ranker and match is not None and not all(map(is_number, present)):

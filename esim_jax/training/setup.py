@@ -148,8 +148,8 @@ def _output_layer(spec: ModelSpec, parent: Parent) -> Params:
     kernel = np.random.default_rng([spec.config.seed, 2]).uniform(-limit, limit, shape)
     layer = {"kernel": kernel.astype(np.float32), "bias": np.zeros(shape[1], np.float32)}
     for label in set(spec.labels) & set(parent.spec.labels):
+        new = spec.labels.index(label)
+        old = parent.spec.labels.index(label)
         for name, values in layer.items():
-            values[..., spec.labels.index(label)] = trained[name][
-                ..., parent.spec.labels.index(label)
-            ]
+            values[..., new] = trained[name][..., old]
     return layer
