@@ -23,14 +23,20 @@ Measures = dict[str, float]
 Ask = Callable[..., Measures]
 
 _HERE = Path(__file__).absolute().parent
-# Setting this key, though to its usual value, gives `match` the same network in both releases.
-_SAME_NETWORK = {"model.hidden_size": 96}
+# With these, `match` has the network and the pairs that it had in 0.2.
+_SAME_NETWORK = {"vectors.width": 128, "train.negatives": 2}
+# 0.2's `fit` tuned glibc's allocator. These variables do the same from outside.
+_TUNED_ALLOCATOR = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+}
 
 
 @contextlib.contextmanager
-def started(checkout: Path, cache: str) -> Iterator[Ask]:
+def started(checkout: Path, cache: str, **variables: str) -> Iterator[Ask]:
     """Start a worker on a checkout's code."""
-    environment = os.environ | {"PYTHONPATH": str(checkout), "ESIM_CACHE_DIR": cache}
+    environment = os.environ | variables | {"PYTHONPATH": str(checkout), "ESIM_CACHE_DIR": cache}
     command = [sys.executable, "-P", str(_HERE / "release_worker.py")]
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, env=environment, text=True, **pipes) as process:
@@ -52,22 +58,26 @@ def report(title: str, rounds: Sequence[Sequence[Measures]]) -> None:
         print(f"  {key:20}{now:9.3f} against {then:9.3f}: {now / then:.3f} ({ratios})", flush=True)
 
 
-def first_fit(checkout: Path, file: str, settings: dict[str, Any]) -> Measures:
+def first_fit(checkout: Path, file: str, settings: dict[str, Any], **variables: str) -> Measures:
     """Fit `match` in a new process, with empty caches."""
-    with tempfile.TemporaryDirectory() as cache, started(checkout, cache) as ask:
+    with tempfile.TemporaryDirectory() as cache, started(checkout, cache, **variables) as ask:
         return ask("fit", file, "match", settings | {"train.log_every": 10})
 
 
 def compare_fits(checkouts: Sequence[Path], flags: argparse.Namespace) -> None:
-    """Time `match` as it ships, and with the release's network."""
+    """Time `match` as it ships, with the release's network, and with its allocator too."""
     shipped = []
     same = []
+    tuned = []
     for _ in range(flags.rounds):
         release = first_fit(checkouts[1], flags.mrpc, {})
         shipped.append([first_fit(checkouts[0], flags.mrpc, {}), release])
         same.append([first_fit(checkouts[0], flags.mrpc, _SAME_NETWORK), release])
+        ours = first_fit(checkouts[0], flags.mrpc, _SAME_NETWORK, **_TUNED_ALLOCATOR)
+        tuned.append([ours, release])
     report("A first fit of match", shipped)
     report("The same, with the release's network", same)
+    report("And with the release's allocator", tuned)
 
 
 def compare_snli(checkouts: Sequence[Path], flags: argparse.Namespace) -> None:

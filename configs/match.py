@@ -17,12 +17,12 @@ def get_config() -> ConfigDict:
     config.data.min_count = 2
     config.data.holdout = "sentence"
     config.vectors.path = "pretrained"
-    config.vectors.width = config.model.embedding_size = 128
+    config.vectors.width = config.model.embedding_size = 256
     config.model.hidden_size = 96
     config.model.dropout = 0.2
     config.model.exact_match = config.model.soft_match = config.model.rarity = True
     config.model.symmetric = True
-    config.model.overlap_weight = 4.0
+    config.model.overlap_weight = 8.0
     config.train.batch_size = 64
     config.train.batch_shapes = "few"
     config.train.learning_rate = 2e-3
@@ -30,7 +30,7 @@ def get_config() -> ConfigDict:
     config.train.decay_epochs = 5
     config.train.decay_steps = 300
     config.train.patience = 10
-    config.train.negatives = 2
+    config.train.negatives = 4
     config.train.select_by = "roc_auc"
     config.train.select_margin = 0.01
     config.train.choose_threshold = True

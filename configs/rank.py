@@ -22,5 +22,6 @@ def get_config() -> ConfigDict:
     config.model.overlap_weight = 0.0  # it favours short answers
     config.train.batch_size = 32
     config.train.decay_epochs = 3
+    config.train.negatives = 2
     config.train.select_by = "map"
     return config

@@ -18,13 +18,7 @@ log = logging.getLogger(__name__)
 
 # From a trained model, by task.
 FINE_TUNING: dict[str, dict[str, Any]] = {
-    "match": {
-        "model.overlap_weight": 0.0,
-        "train.batch_size": 32,
-        "train.learning_rate": 1e-3,
-        "train.decay_epochs": 3,
-        "train.negatives": 0,
-    },
+    "match": {"model.overlap_weight": 0.0, "train.batch_size": 32, "train.negatives": 0},
     "rank": {"model.dropout": 0.2, "train.learning_rate": 1e-3},
     "similarity": {"train.learning_rate": 1e-3},
 }
