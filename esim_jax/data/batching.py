@@ -33,6 +33,7 @@ _SCORING_SLOTS = 3072  # enough for a CPU's matmuls to reach their full rate
 # Scoring projects each word of a batch's lexicon once, so a small lexicon saves time. A full grid
 # of English has about four tokens for each distinct word, and six or more if sentences recur.
 _SLOTS_PER_WORD = (5, 3)
+_RECURRING_SHARE = 0.75  # sentences recur if the distinct ones are less than this share of them
 
 
 class Shard(NamedTuple):
@@ -218,11 +219,11 @@ class Batcher:
         return next(fills, full[-1]), True
 
     def _slots_per_word(self, pairs: np.ndarray) -> Sequence[int]:
-        """Return the sizes of lexicon that are worth a compilation for these pairs."""
+        """Return the ratios of slots to words to try for these pairs. Each costs a compilation."""
         if self._few_shapes:
             return ()
         keys = self.corpus.keys[pairs]
-        sentences_recur = len(np.unique(keys)) < 0.75 * keys.size
+        sentences_recur = len(np.unique(keys)) < _RECURRING_SHARE * keys.size
         return _SLOTS_PER_WORD if sentences_recur else _SLOTS_PER_WORD[1:]
 
     def _fill(self, candidates: np.ndarray, seq_len: int, shape: ScoringShape) -> Shard:
@@ -245,13 +246,18 @@ class Batcher:
     def _batch(
         self, shards: Sequence[Shard], seq_len: int, rows: int, slots_per_word: Sequence[int] = ()
     ) -> Batch:
-        """Make a batch's arrays. Its lexicon takes the first of `slots_per_word` that fits."""
+        """Make a batch's arrays.
+
+        Its lexicon has one row for every `slots_per_word` slots, by the first of those ratios that
+        leaves room for all its words. If none does, it has a row for each slot.
+        """
         pairs = np.stack([shard.pairs for shard in shards])
         words, lengths = self.padded(pairs, seq_len)
         used, local_words = zip(*map(_distinct, words), strict=True)
         sizes = [seq_len * rows // slots for slots in slots_per_word]
         sizes.append(seq_len * rows + 1)  # a word for every slot, and the padding
-        size = next(size for size in sizes if size >= max(map(len, used)))
+        num_words = max(map(len, used))
+        size = next(size for size in sizes if size >= num_words)
         entries = np.stack([np.pad(indices, (0, size - len(indices))) for indices in used])
         packing = [
             packing_grid(shard_lengths.ravel(), shard.placement, seq_len, rows)
