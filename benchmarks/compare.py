@@ -85,16 +85,20 @@ def against_pytorch(config: Config, flags: argparse.Namespace, scratch: Path) ->
         facts = ours("warm_up", True)
         device = "cuda" if facts["platform"] == "gpu" else "cpu"
         print(f"{facts['devices']}; PyTorch is on {device}")
+        styles = flags.style
+        if "bfloat16" in styles and not facts["has_bfloat16"]:
+            print("leaving out bfloat16: this CPU lacks the type, so PyTorch's LSTM may fail")
+            styles = [style for style in styles if style != "bfloat16"]
         print(f"{facts['shapes']} training shapes, {facts['padding']:.1%} padding")
         print(f"all compilation for an epoch and its dev score: {facts['compile_seconds']:.1f} s")
         with contextlib.ExitStack() as stack:
             sides = {"esim-jax": ours}
-            if "bfloat16" in flags.style:
+            if "bfloat16" in styles:
                 mixed = freeze(config, {"train.dtype": "bfloat16"})
                 sides["esim-jax bfloat16"] = stack.enter_context(started(Ours, mixed, scratch))
                 if "train" in flags.measure:
                     sides["esim-jax bfloat16"]("warm_up")
-            for style in flags.style:
+            for style in styles:
                 sides[f"PyTorch {style}"] = stack.enter_context(
                     started(PyTorch, config, style, device)
                 )

@@ -99,6 +99,8 @@ class Ours(Contender):
         """Compile all that a first epoch would, and describe its batches."""
         import jax
 
+        from esim_jax.devices import cpu_has_bfloat16
+
         batcher, shapes = self._trainer.batcher, collections.Counter[tuple[int, ...]]()
         tokens = 0
         for planned in batcher.plan(self._config.train.batch_size, self._config.seed, 0):
@@ -113,6 +115,7 @@ class Ours(Contender):
         device = jax.devices()[0]
         return {
             "platform": device.platform,
+            "has_bfloat16": device.platform != "cpu" or cpu_has_bfloat16(),
             "devices": f"{self._mesh.size} x {device.device_kind}, jax {jax.__version__}",
             "shapes": len(shapes),
             "padding": 1 - tokens / sum(np.prod(shape) * n for shape, n in shapes.items()),
