@@ -5,6 +5,7 @@ import json
 import shutil
 import signal
 import tempfile
+import tracemalloc
 from pathlib import Path
 
 import openpyxl
@@ -86,6 +87,20 @@ for path in sys.argv[1:]:
 def test_an_oversized_python_row_is_refused():
     with pytest.raises(EsimError, match="row 1: a row is longer"):
         list(load_pairs([("a b", "c d"), ("a " * 5_000_000, "b")], labels="none"))
+
+
+def test_a_long_text_that_a_dictionary_repeats_is_refused_before_it_is_copied(tmp_path):
+    texts = pyarrow.DictionaryArray.from_arrays([0] + [1] * 199, ["a b", "a " * 1_000_000])
+    table = pyarrow.table({"premise": texts, "hypothesis": ["c d"] * 200})
+    pyarrow.feather.write_feather(table, tmp_path / "a.arrow")
+    for data, row in (table, 1), (tmp_path / "a.arrow", 2):
+        tracemalloc.start()
+        try:
+            with pytest.raises(EsimError, match=f"row {row}: a row is longer"):
+                list(load_pairs(data, labels="none"))
+            assert tracemalloc.get_traced_memory()[1] < 100e6  # all the copies are 400 MB
+        finally:
+            tracemalloc.stop()
 
 
 def test_a_merged_cell_has_its_text_in_every_row():

@@ -1,5 +1,6 @@
 """Read Parquet and Arrow files."""
 
+import contextlib
 import json
 import math
 from collections.abc import Iterator, Mapping
@@ -34,10 +35,8 @@ def arrow_rows(
             schema, batches = _open(name, head, file)
             class_names |= class_names_in(schema.metadata)
             for batch in batches:
-                for row in _rows(name, batch, number):
+                for row in batch_rows(name, batch, number + 1):
                     number += 1
-                    if is_too_long(row.values()):
-                        raise too_long(f"{name}, row {number}")
                     yield number, {k: None if _is_nan(v) else v for k, v in row.items()}
         except (MemoryError, pyarrow.ArrowCapacityError):
             raise too_long(f"{name}, after row {number}") from None
@@ -78,30 +77,36 @@ def _open(name: str, head: bytes, file: IO[bytes]) -> tuple[Any, Iterator[Any]]:
     for first in reader.iter_batches(1, use_threads=False):
         row_bytes = max(row_bytes, first.nbytes)
         break
-    batch_rows = min(max(_BATCH_BYTES // row_bytes, 1), _MAX_BATCH_ROWS)
-    return reader.schema_arrow, reader.iter_batches(batch_rows, use_threads=False)
+    batch_size = min(max(_BATCH_BYTES // row_bytes, 1), _MAX_BATCH_ROWS)
+    return reader.schema_arrow, reader.iter_batches(batch_size, use_threads=False)
 
 
-def _rows(name: str, batch: Any, rows_before: int) -> Iterator[dict[str, Any]]:
-    """Convert a batch in parts that are small enough, so that a huge row is never copied."""
-    if len(batch) <= _MAX_BATCH_ROWS and batch.nbytes <= 2 * _BATCH_BYTES:
-        yield from batch.to_pylist()
+def batch_rows(name: str, batch: Any, first_row: int) -> Iterator[dict[str, Any]]:
+    """Yield the rows of a batch or table. It is converted in parts, so no huge row is copied."""
+    if len(batch) <= _MAX_BATCH_ROWS and sum(map(_size, batch.columns)) <= 2 * _BATCH_BYTES:
+        for number, row in enumerate(batch.to_pylist(), first_row):
+            if is_too_long(row.values()):
+                raise too_long(f"{name}, row {number}")
+            yield row
     elif len(batch) > 1:
         half = len(batch) // 2
-        yield from _rows(name, _decoded(batch[:half]), rows_before)
-        yield from _rows(name, _decoded(batch[half:]), rows_before + half)
+        yield from batch_rows(name, batch[:half], first_row)
+        yield from batch_rows(name, batch[half:], first_row + half)
     else:
-        raise too_long(f"{name}, row {rows_before + 1}")
+        raise too_long(f"{name}, row {first_row}")
 
 
-def _decoded(batch: Any) -> Any:
-    """Expand a small slice's dictionary columns, whose size counts the whole dictionary."""
-    import pyarrow
+def _size(column: Any) -> int:
+    """Return a column's bytes once it is converted. Each use of a dictionary's text is a copy."""
+    import pyarrow.compute
 
-    if len(batch) > 16:
-        return batch
-    columns = [c.dictionary_decode() if hasattr(c, "dictionary") else c for c in batch.columns]
-    return pyarrow.record_batch(columns, names=batch.schema.names)
+    if hasattr(column, "chunks"):
+        return sum(map(_size, column.chunks))
+    if hasattr(column, "dictionary"):
+        with contextlib.suppress(pyarrow.ArrowNotImplementedError):  # its values are no text
+            lengths = pyarrow.compute.binary_length(column.dictionary).take(column.indices)
+            return int(pyarrow.compute.sum(lengths, min_count=0).as_py())
+    return int(column.nbytes)
 
 
 def _is_nan(value: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from esim_jax.config import Files
 from esim_jax.data.content import holds_sentences
-from esim_jax.data.formats.arrow import class_names_in
+from esim_jax.data.formats.arrow import batch_rows, class_names_in
 from esim_jax.data.formats.rows import SAMPLE_ROWS, ClassNames, Record, Table, is_too_long, too_long
 from esim_jax.data.pairs import Roles
 from esim_jax.errors import EsimError
@@ -86,7 +86,9 @@ def rows_of(data: Any) -> list[Any]:
         return [{column: row[column] for column in columns or row} for row in rows]
     if hasattr(data, "to_dicts"):  # Polars
         return list(data.to_dicts())
-    if hasattr(data, "to_pylist"):  # Arrow
+    if hasattr(data, "to_pylist") and hasattr(data, "columns"):  # an Arrow table
+        return list(batch_rows(NAME, data, 0))
+    if hasattr(data, "to_pylist"):  # an Arrow column
         return list(data.to_pylist())
     if hasattr(data, "iloc") and data.ndim == 2:  # pandas
         if not data.columns.is_unique:
