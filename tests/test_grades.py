@@ -159,6 +159,72 @@ def test_lists_beside_a_single_match_and_in_memory():
     assert [y for *_, y in relevance([row])] == ["1", "1"]
 
 
+QUERY = "What colour is the old barn?"
+RIGHT = ["The old barn is red.", "It was painted red last year."]
+WRONG = ["A dog barks in the yard."]
+
+
+def in_memory_and_as_csv(row, folder):
+    frame = pandas.DataFrame([row] * 6)
+    frame.to_csv(folder / "a.csv", index=False)
+    return frame, folder / "a.csv"
+
+
+@pytest.mark.parametrize(
+    ("row", "labels"),
+    [
+        ({"query": QUERY, "pos": RIGHT, "neg": WRONG}, "110"),
+        ({"question": QUERY, "answers": RIGHT}, "11"),
+        ({"query": QUERY, "not_relevant": WRONG, "relevant": RIGHT}, "110"),
+    ],
+    ids=["pos-neg", "unnamed", "negated-name"],
+)
+def test_lists_read_the_same_from_a_csv(row, labels, tmp_path):
+    expected = [(QUERY, text, y) for text, y in zip(RIGHT + WRONG, labels, strict=False)]
+    for data in in_memory_and_as_csv(row, tmp_path):
+        assert relevance(data) == expected * 6
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ({"query": QUERY, "docs": RIGHT, "labels": [1, 0]}, "'docs' holds lists.*explode"),
+        ({"query": QUERY, "positives": [{"id": 3, "text": RIGHT[0]}]}, "holds a dict"),
+    ],
+    ids=["labels", "objects"],
+)
+def test_lists_that_cannot_be_read_are_never_taken_as_text(row, cause, tmp_path):
+    for data in in_memory_and_as_csv(row, tmp_path):
+        with pytest.raises(EsimError, match=cause):
+            relevance(data)
+
+
+def test_a_labelled_answer_that_looks_like_a_list_is_text():
+    rows = [{"query": QUERY, "answer": text, "label": 1} for text in (*RIGHT, '["red"]')]
+    assert relevance(rows)[-1] == (QUERY, '["red"]', "1")
+
+
+@pytest.mark.parametrize(
+    ("extra", "cause"),
+    [
+        ({"esci_label": list("ESC") * 4}, "'esci_label' may say which rows match"),
+        ({"page": [1, 2] * 6, "rel": [3, 0, 1] * 4}, "page and rel could each be the label"),
+    ],
+    ids=["named", "two"],
+)
+def test_grades_of_an_unknown_name_are_never_dropped(extra, cause):
+    with pytest.raises(EsimError, match=cause):
+        relevance(pandas.read_csv(FAULTS / "faq.csv").assign(**extra))
+
+
+def test_grades_with_a_unit_name_their_row(tmp_path):
+    frame = graded(40, 0)
+    frame["score"] = frame.pop("stars").map("{}%".format)
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(EsimError, match=r"line \d+: the grade '\d+%'"):
+        loaded(freeze("similarity", {"data.train": tmp_path / "a.csv"}))
+
+
 def test_names_say_which_answer_is_the_match():
     first = pandas.read_csv(FAULTS / "wrong-first.csv").iloc[0]
     assert relevance(FAULTS / "wrong-first.csv")[:2] == [

@@ -12,7 +12,7 @@ from esim_jax.data.names import COLUMNS_OPTION, name_key
 from esim_jax.data.pairs import Roles
 from esim_jax.errors import EsimError
 
-_WRITTEN_LIST = re.compile(r"""\[(["'].*["'])?\]""", re.DOTALL)
+_WRITTEN_LIST = re.compile(r"""\[(["'{].*["'}])?\]""", re.DOTALL)
 
 
 class Columns:
@@ -105,13 +105,26 @@ class Columns:
         )
 
 
+def with_lists_parsed(sample: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """Return rows with real lists in each column that has nothing but lists written as text."""
+    plain = {c for row in sample for c, cell in row.items() if cell and not _is_written_list(cell)}
+    return [
+        {c: as_list(cell) if cell and c not in plain else cell for c, cell in row.items()}
+        for row in sample
+    ]
+
+
 def as_list(cell: Any) -> list[Any]:
     """Return a cell's items: those of a list, also as pandas writes one to CSV, or else itself."""
-    if isinstance(cell, str) and _WRITTEN_LIST.fullmatch(cell):
+    if _is_written_list(cell):
         with contextlib.suppress(ValueError, SyntaxError, MemoryError, RecursionError):
             # NumPy prints no commas, and Python would then join the texts into one.
             return list(ast.literal_eval(re.sub(r"""(?<!\\)(['"])\s+(?=['"])""", r"\1, ", cell)))
     return cell if isinstance(cell, list) else [cell]
+
+
+def _is_written_list(cell: Any) -> bool:
+    return isinstance(cell, str) and bool(_WRITTEN_LIST.fullmatch(cell))
 
 
 def _first_text(cell: Any) -> str:

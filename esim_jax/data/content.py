@@ -11,9 +11,10 @@ _SENTENCE_LIKE = re.compile(rf"\S\s+\S|[{CJK}{UNSPACED}]")
 _TOTAL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|count|average|mean|合计|总计|小计|平均)\W*")
 SENTENCE_ENDS = tuple(".?!。？！")
 NAME_LIKE = re.compile(
-    r"(?i)^[qa]$|\w_\w|\b(?:premise|hypo\w*|sent(?:ence)?|text|query|question|answer|passage"
-    r"|doc(?:ument)?|claim|evidence|title|entry|candidate|anchor|positive|negative|source|target"
-    r"|response|reply)s? ?[12ab]?$|(?:文本|句子|问题|答案|回答|标题|前提|假设|问)[12ab一二]?$"
+    r"(?i)^(?:[qa]|pos|neg|relevant|irrelevant|chosen|rejected)$|\w_\w"
+    r"|\b(?:premise|hypo\w*|sent(?:ence)?|text|query|question|answer|passage|doc(?:ument)?|claim"
+    r"|evidence|title|entry|candidate|anchor|positive|negative|source|target|response|reply)"
+    r"s? ?[12ab]?$|(?:文本|句子|问题|答案|回答|标题|前提|假设|问)[12ab一二]?$"
 )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from esim_jax.config import DataConfig, ReadOptions
 from esim_jax.data import names
-from esim_jax.data.columns import Columns, as_list
+from esim_jax.data.columns import Columns, as_list, with_lists_parsed
 from esim_jax.data.content import is_totals
 from esim_jax.data.formats import files, memory
 from esim_jax.data.formats.rows import Record, Table, empty
@@ -165,6 +165,8 @@ def _find_roles(
     sample = table.sample
     if len(sample) > 1 and is_totals(sample[-1]):
         sample = sample[:-1]
+    if kind == "relevance" and not legacy:
+        sample = with_lists_parsed(sample)
     columns = Columns(table.name, sample)
     is_all_text = all(isinstance(cell, str | None) for cell in sample[0].values())
     is_pair = table.in_memory and kind == "none" and len(columns.values) == 2 and is_all_text

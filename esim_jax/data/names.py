@@ -42,8 +42,10 @@ MATCH_NAME = re.compile(
     "^(pos(itive)?s?(?![a-z])|positive|right|correct|chosen|good|relevant|match)"
 )
 NEGATIVE_NAME = re.compile(
-    "^(hard)?neg|^(wrong|incorrect|bad|false|rejected|irrelevant|non?match|distractor|错误|负)"
+    "^(hard)?neg|^(wrong|incorrect|bad|false|rejected|(ir|no[nt])relevant|non?match|distractor"
+    "|错误|负)"
 )
+JUDGEMENT_NAME = re.compile("label|judge?ment|relevance|grade|verdict|rating")
 ROLE_ORDER = (
     "premise", "hypothesis", "label", "premise_parse", "hypothesis_parse", "negative", "split"
 )  # fmt: skip

@@ -36,6 +36,7 @@ class RoleFinder:
         self._columns = columns
         self._kind = kind
         self._legacy = legacy
+        self._reads_lists = kind == "relevance" and not legacy
         self.warnings: list[str] = []
 
     def find(self, option: str, trained: Sequence[Roles] = (), *, is_pair: bool = False) -> Roles:
@@ -57,6 +58,11 @@ class RoleFinder:
             roles = replace(roles, label=self._label_by_content(roles))
         if len({roles.premise, roles.hypothesis, roles.label}) < 3:
             raise columns.unclear("one column has two roles")
+        if self._reads_lists and roles.label and roles.hypothesis in columns.lists:
+            raise EsimError(
+                f"{columns.table_name}: {roles.hypothesis!r} holds lists, and {roles.label!r} is a "
+                "label; give one candidate and its label a row, for example with pandas' explode"
+            )
         if self._kind == "relevance" and not roles.label:
             roles = replace(roles, not_labels=tuple(columns.unused(roles)))
         return replace(
@@ -181,10 +187,13 @@ class RoleFinder:
         beside = [values[column] for column in given + texts]
         first = next(iter(values), "")
         texts += [c for c in rest if content.holds_queries(values[c], beside, c == first)]
+        if len(given + texts) < 2 and self._reads_lists:
+            lists = self._columns.lists - roles.by_column().keys()
+            texts += [c for c in lists if self._holds_sentences(c)]
         if len(given + texts) < 2:
             words = [c for c in rest if content.holds_words(unused[c])]
             texts += [c for c in words if roles.label or not content.holds_labels(unused[c])]
-        return [column for column in unused if column in texts]
+        return [column for column in values if column in texts]
 
     def _label_by_content(self, roles: Roles) -> str:
         unused = self._columns.unused(roles)
@@ -195,9 +204,13 @@ class RoleFinder:
         ]
         if self._kind == "grades":
             labels = [c for c, values in unused.items() if content.holds_numbers(values)]
+            # Grades such as "80%" get an error later, which names the row.
+            labels = labels or [c for c in unused if name_key(c) in names.GRADE_NAMES]
         elif self._kind == "relevance":  # an FAQ's categories are no labels
             kinds = {c: set(map(normalize_label, unused[c])) - {""} for c in labels}
             labels = [c for c in labels if len(kinds[c]) == 2 or kinds[c] <= COMMON_LABELS]
+            if labels and not self._legacy:  # a column of grades would be as good a guess
+                labels = [c for c, v in unused.items() if c in labels or content.holds_numbers(v)]
         elif not labels:  # grades, whose error comes later, with advice
             labels = [c for c, v in unused.items() if all(map(is_number, v)) and "." in "".join(v)]
         if len(labels) > 1:  # pandas writes its index first, and a short one looks like labels
@@ -221,16 +234,19 @@ class RoleFinder:
         if grade in unused:
             return grade
         queries = self._columns.values[roles.premise]
+        lists = self._columns.lists - {*roles.by_column(), *roles.not_labels}
+        unused |= {c: v for c, v in self._columns.unused(roles, lists=lists).items() if c in lists}
         for column, filled in unused.items():
             cells = self._columns.values[column]
             is_ticked = len(set(filled)) == 1 and len(filled) < len(cells)
             varies = len(set(zip(queries, cells, strict=True))) > len(set(queries))
-            is_judgement = varies and content.holds_labels(filled)
+            is_named_so = names.JUDGEMENT_NAME.search(name_key(column))
+            is_judgement = (varies or is_named_so) and content.holds_labels(filled)
             if content.holds_numbers(filled) or is_ticked or is_judgement:
                 raise self._columns.unclear(f"{column!r} may say which rows match", _RANK_FORM)
-        lists = sorted(self._columns.lists - roles.by_column().keys())
-        if unused or lists:
-            self._guessed(f"every row is a match, whatever {[*unused, *lists][0]!r} says")
+        ignored = [*unused, *sorted(lists)]
+        if ignored:
+            self._guessed(f"every row is a match, whatever {ignored[0]!r} says")
         return ""
 
     def _refuse_ids(self, columns: Sequence[str]) -> None:
