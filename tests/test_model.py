@@ -143,9 +143,10 @@ def test_each_ablation_removes_what_it_names(settings):
     assert changed == (expected | {"pooling": {"classify"}, "attention": set()})[min(case.settings)]
 
 
-@pytest.mark.parametrize("trees", ["none", "full"])
-def test_scoring_batches_match_the_equations(trees):
+@pytest.mark.parametrize(("trees", "on_cpu"), [("none", True), ("none", False), ("full", True)])
+def test_scoring_batches_match_the_equations(trees, on_cpu, monkeypatch):
     """Long and short pairs, in several buckets, through the look-up by distinct word."""
+    monkeypatch.setattr(packed_lstm, "one_loop_each", lambda: on_cpu)
     case = Case({"model.trees": trees}, [(50, 3), (1, 1)] + [(9, 5)] * 60)
     logits, looked_up = np.zeros((len(case.pairs), 3)), False
     apply = jax.jit(functools.partial(run_network, case.network, case.params))

@@ -45,9 +45,14 @@ class PackedLayers:
         vectors = self._gather(x)
 
         def direction(weights: Weights, continues: Array) -> Direction:
-            inputs = self._project(vectors, weights.input_kernel, dtype)
-            kernel = jnp.asarray(weights.recurrent_kernel)
-            return Direction(inputs, kernel, jnp.asarray(weights.bias), continues[..., None])
+            input_kernel = jnp.asarray(weights.input_kernel)
+            return Direction(
+                inputs=packed_matmul(vectors, input_kernel, dtype, self.frozen_size),
+                kernel=jnp.asarray(weights.recurrent_kernel),
+                bias=jnp.asarray(weights.bias),
+                continues=continues[..., None],
+                word_of_slot=self.word_of_slot,
+            )
 
         states = run_directions(
             direction(forward, continues_forward), direction(backward, continues_backward), dtype

@@ -20,21 +20,32 @@ State = tuple[Array, Array]
 
 
 class Direction(NamedTuple):
-    """The arguments of one direction's loop."""
+    """The arguments of one direction's loop.
+
+    With `word_of_slot`, `inputs` has a row for each word, and each step looks up its own. That
+    saves writing the whole grid to memory.
+    """
 
     inputs: Array  # [seq_len, rows, 4 * hidden]: the input's share of the gates
     kernel: Array  # [hidden, 4 * hidden]
     bias: Array  # [4 * hidden]
     continues: Array  # [seq_len, rows, 1]: False where this direction enters a new sentence
+    word_of_slot: Array | None = None  # [seq_len, rows]
+
+    def reversed(self) -> "Direction":
+        """Return the arguments with the last step first."""
+        continues = self.continues[::-1]
+        if self.word_of_slot is None:
+            return self._replace(inputs=self.inputs[::-1], continues=continues)
+        return self._replace(word_of_slot=self.word_of_slot[::-1], continues=continues)
 
 
 def run_directions(forward: Direction, backward: Direction, dtype: DTypeLike) -> list[Array]:
     """Return the hidden states of both directions."""
     if one_loop_each():
-        return [_lstm(dtype, False, *forward), _lstm(dtype, True, *backward)]
-    flipped = backward._replace(inputs=backward.inputs[::-1], continues=backward.continues[::-1])
-    both = jax.tree.map(lambda *arrays: jnp.stack(arrays), forward, flipped)
-    states = jax.vmap(functools.partial(_lstm, dtype, False))(*both)
+        return [_run(dtype, False, forward), _run(dtype, True, backward)]
+    both = jax.tree.map(lambda *arrays: jnp.stack(arrays), forward, backward.reversed())
+    states = jax.vmap(functools.partial(_run, dtype, False))(both)
     return [states[0], states[1][::-1]]
 
 
@@ -46,16 +57,22 @@ def one_loop_each() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def _run(dtype: DTypeLike, reverse: bool, direction: Direction) -> Array:
+    """Run one loop. Training never looks up words, so that case keeps the automatic gradient."""
+    if direction.word_of_slot is None:
+        return _lstm(dtype, reverse, direction)
+    return _forward(dtype, reverse, direction)[0]
+
+
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def _lstm(
-    dtype: DTypeLike, reverse: bool, inputs: Array, kernel: Array, bias: Array, continues: Array
-) -> Array:
-    return _forward(dtype, reverse, inputs, kernel, bias, continues)[0]
+def _lstm(dtype: DTypeLike, reverse: bool, direction: Direction) -> Array:
+    return _forward(dtype, reverse, direction)[0]
 
 
 def _forward(
-    dtype: DTypeLike, reverse: bool, inputs: Array, kernel: Array, bias: Array, continues: Array
+    dtype: DTypeLike, reverse: bool, direction: Direction
 ) -> tuple[Array, tuple[Array, ...]]:
+    inputs, kernel, bias, continues, word_of_slot = direction
     hidden_size = len(kernel)
     kernel = kernel.astype(dtype)
     # sigmoid(x) = tanh(x / 2) / 2 + 1 / 2, so that one pass of tanh serves all four gates.
@@ -64,6 +81,8 @@ def _forward(
     def step(state: State, step_inputs: tuple[Array, Array]) -> tuple[State, Any]:
         h, c = state
         x, keep = step_inputs
+        if word_of_slot is not None:
+            x = inputs[x]
         total = x + bias + jnp.where(keep, matmul(h, kernel, dtype), 0)
         gates = jnp.tanh(total * scale) * scale + (1 - scale)
         i, f, g, o = jnp.split(gates, 4, axis=-1)
@@ -71,14 +90,15 @@ def _forward(
         h = o * jnp.tanh(c)
         return (h, c), (h, c, gates)
 
-    zeros = jnp.zeros((inputs.shape[1], hidden_size))
-    _, (hs, cs, gates) = jax.lax.scan(step, (zeros, zeros), (inputs, continues), reverse=reverse)
+    zeros = jnp.zeros((continues.shape[1], hidden_size))
+    xs = inputs if word_of_slot is None else word_of_slot
+    _, (hs, cs, gates) = jax.lax.scan(step, (zeros, zeros), (xs, continues), reverse=reverse)
     return hs, (hs, cs, gates, kernel, continues)
 
 
 def _backward(
     dtype: DTypeLike, reverse: bool, saved: tuple[Array, ...], d_hs: Array
-) -> tuple[Array, Array, Array, None]:
+) -> tuple[Direction]:
     hs, cs, gates, kernel, continues = saved
     shift = -1 if reverse else 1
     hs_before = jnp.where(continues, jnp.roll(hs, shift, axis=0), 0)
@@ -104,7 +124,7 @@ def _backward(
     all_h = jax.lax.collapse(hs_before, 0, 2)
     all_d_x = jax.lax.collapse(d_inputs, 0, 2)
     d_kernel = matmul(transpose(all_h.astype(dtype)), all_d_x, dtype)
-    return d_inputs, d_kernel, all_d_x.sum(axis=0), None
+    return (Direction(d_inputs, d_kernel, all_d_x.sum(axis=0), None),)  # type: ignore[arg-type]
 
 
 _lstm.defvjp(_forward, _backward)
