@@ -1,5 +1,6 @@
 import dataclasses
 import shutil
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -91,6 +92,16 @@ def test_onnx_refuses_a_setting_that_it_has_never_heard_of(monkeypatch):
     export._check_onnx(later(embedding="single", hidden_size=7))
     with pytest.raises(esim_jax.EsimError, match=r"has no model\.depth=2"):
         export._check_onnx(later(depth=2))
+
+
+def test_an_empty_folder_is_filled_in_place(esim, workdir, exported, tmp_path, monkeypatch):
+    leftover = tmp_path / "here" / ".partial"  # from a killed export
+    leftover.mkdir(parents=True)
+    (leftover / "model.onnx").write_text("cut")
+    monkeypatch.chdir(leftover.parent)
+    esim("export", "--model", workdir, "--output", ".")
+    assert {path.name for path in Path().iterdir()} == {path.name for path in exported.iterdir()}
+    assert esim_jax.load(".").predict(PAIRS) == esim_jax.load(exported).predict(PAIRS)
 
 
 def test_an_export_is_never_overwritten(esim, tiny, workdir, exported):

@@ -20,13 +20,14 @@ from esim_jax.errors import EsimError
 from esim_jax.io import PathLike, is_remote, locate, write_bytes
 from esim_jax.logs import root_logger_left_alone
 from esim_jax.model.network import Params
-from esim_jax.storage.folder import CARD, WEIGHTS, write_config, write_spec
+from esim_jax.storage.folder import CARD, MANIFEST, WEIGHTS, write_config, write_spec
 from esim_jax.storage.spec import ModelSpec
 from esim_jax.storage.weights import weights_as_bytes, weights_from_bytes
 
 log = logging.getLogger(__name__)
 
 _GRAPHS = {"folder": "", "onnx": "model.onnx", "cross-encoder": "onnx/model.onnx"}
+_PARTIAL = ".partial"
 
 # The settings that the graph follows. It has every other one, even a new one, at its default.
 _COVERED_BY_ONNX = {
@@ -111,7 +112,8 @@ def model_card(spec: ModelSpec) -> bytes:
 
 def _check(spec: ModelSpec, target: PathLike, layout: str, max_vectors: int | None) -> None:
     folder = locate(target)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    is_empty = folder.is_dir() and all(entry.name == _PARTIAL for entry in folder.iterdir())
+    if folder.exists() and not is_empty:
         raise EsimError(f"{target} exists and is not an empty folder; choose another --output")
     if max_vectors is not None and max_vectors < 1:
         raise EsimError("--max-vectors must be at least 1")
@@ -191,14 +193,23 @@ def _describe_to_runtimes(spec: ModelSpec, folder: Path) -> None:
 
 @contextlib.contextmanager
 def _staged(folder: Path) -> Iterator[Path]:
-    """Yield a place to write, whose files become the folder's only if all goes well."""
+    """Yield a place to write, whose files become the folder's only if all goes well.
+
+    An existing folder is filled and never replaced: a shell may be in it, or it may be a mount.
+    """
     if is_remote(folder):
         yield folder
         return
-    staging = Path(folder).with_name(f".{folder.name}.partial")
+    folder = folder.resolve()
+    is_new = not folder.exists()
+    staging = folder.with_name(f".{folder.name}{_PARTIAL}") if is_new else folder / _PARTIAL
     shutil.rmtree(staging, ignore_errors=True)  # what a killed export left
     try:
         yield staging
-        staging.replace(Path(folder).resolve())
+        if is_new:
+            staging.replace(folder)
+        else:  # the manifest goes last, since nothing opens the folder without it
+            for entry in sorted(staging.iterdir(), key=lambda entry: entry.name == MANIFEST):
+                entry.replace(folder / entry.name)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
