@@ -264,6 +264,25 @@ sys.exit(main(["predict", "a", "b"]))
     assert (done.returncode, done.stderr) == (130, "interrupted\n")
 
 
+def test_a_signal_during_garbage_collection_is_not_lost():
+    code = """
+import gc, signal, sys, time
+from esim_jax.cli import commands
+from esim_jax.cli.main import main
+
+def collect_and_wait(arguments):
+    gc.callbacks.append(lambda phase, _: phase == "stop" and signal.raise_signal(signal.SIGTERM))
+    gc.collect()
+    gc.callbacks.pop()
+    time.sleep(30)
+
+commands.run_command = collect_and_wait
+sys.exit(main([]))
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (128 + signal.SIGTERM, "interrupted\n")
+
+
 def test_a_pipe_is_answered_line_by_line_and_a_kill_leaves_nothing(esim, workdir, tmp_path):
     with spawn("predict", "--model", workdir, stdin=subprocess.PIPE) as process:
         for premise, hypothesis in PAIRS:

@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from esim_jax.signals import STOP_SIGNALS, handling
+from esim_jax.signals import STOP_SIGNALS, handling, resending_lost_interrupts
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if number in (received[0], signal.SIGINT):
             raise KeyboardInterrupt  # so that any signal removes a file that is half written
 
-    with handling(STOP_SIGNALS, stop):
+    with handling(STOP_SIGNALS, stop), resending_lost_interrupts():
         try:
             from esim_jax.cli.commands import run_command
 
