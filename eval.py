@@ -2,7 +2,7 @@
 
 import sys
 
-from esim_jax.cli.main import main
+from esim_jax.cli.main import run_and_exit
 
 if __name__ == "__main__":
-    sys.exit(main(["eval", *sys.argv[1:]]))
+    run_and_exit(["eval", *sys.argv[1:]])

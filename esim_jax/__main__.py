@@ -1,3 +1,3 @@
-from esim_jax.cli.main import main
+from esim_jax.cli.main import run_and_exit
 
-raise SystemExit(main())
+run_and_exit()

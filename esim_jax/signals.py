@@ -2,12 +2,10 @@
 
 import contextlib
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_RESEND_SECONDS = 0.05
 
 
 @contextlib.contextmanager
@@ -25,28 +23,9 @@ def handling(numbers: Iterable[int], handler: Callable[[int, object], None]) -> 
             signal.signal(number, signal.SIG_DFL if before is None else before)
 
 
-@contextlib.contextmanager
-def resending_lost_interrupts() -> Iterator[None]:
-    """Send SIGINT again if Python discards a `KeyboardInterrupt`.
-
-    Python does so inside a finaliser or a garbage collector's callback, such as JAX's.
-    """
-    previous = sys.unraisablehook
-    timers: list[threading.Timer] = []
-
-    def resend(unraisable: "sys.UnraisableHookArgs") -> None:
-        if not issubclass(unraisable.exc_type, KeyboardInterrupt):
-            previous(unraisable)
-            return
-        # Not at once, or it would be raised in this hook, and discarded again.
-        arguments = threading.main_thread().ident, signal.SIGINT
-        timers.append(threading.Timer(_RESEND_SECONDS, signal.pthread_kill, arguments))
-        timers[-1].start()
-
-    sys.unraisablehook = resend
-    try:
-        yield
-    finally:
-        sys.unraisablehook = previous
-        for timer in timers:
-            timer.cancel()
+def interrupt_soon() -> None:
+    """Send SIGINT to the main thread, once it has had time to leave the code that it is in."""
+    arguments = threading.main_thread().ident, signal.SIGINT
+    timer = threading.Timer(0.05, signal.pthread_kill, arguments)
+    timer.daemon = True
+    timer.start()

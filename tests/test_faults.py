@@ -1,6 +1,7 @@
 """Files that invite a wrong score or a misreading. They are in `faults/`."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -267,20 +268,43 @@ sys.exit(main(["predict", "a", "b"]))
 def test_a_signal_during_garbage_collection_is_not_lost():
     code = """
 import gc, signal, sys, time
-from esim_jax.cli import commands
-from esim_jax.cli.main import main
+from esim_jax.cli import use
+from esim_jax.cli.main import run_and_exit
 
-def collect_and_wait(arguments):
+def collect_and_wait(*arguments):
     gc.callbacks.append(lambda phase, _: phase == "stop" and signal.raise_signal(signal.SIGTERM))
     gc.collect()
     gc.callbacks.pop()
     time.sleep(30)
 
-commands.run_command = collect_and_wait
-sys.exit(main([]))
+use.check_output = collect_and_wait
+run_and_exit(["predict", "a", "b"])
 """
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (128 + signal.SIGTERM, "interrupted\n")
+
+
+def test_ctrl_c_during_a_compilation_does_not_crash(workdir):
+    code = """
+import os, signal, sys, threading
+from jax._src import compiler
+from esim_jax.cli.main import run_and_exit
+
+def interrupted(*arguments, compile=compiler.backend_compile_and_load, **options):
+    if "score_step" in str(arguments[1].operation.attributes["sym_name"]):
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+    return compile(*arguments, **options)
+
+compiler.backend_compile_and_load = interrupted
+run_and_exit(["predict", "--model", sys.argv[1]])
+"""
+    command = [sys.executable, "-c", code, workdir]
+    environment = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=ROOT, env=environment, text=True, **pipes) as process:
+        print(*PAIRS[0], sep="\t", file=process.stdin, flush=True)
+        assert process.wait(100) == 130
+        assert process.stderr.read().endswith("interrupted\n")
 
 
 def test_a_pipe_is_answered_line_by_line_and_a_kill_leaves_nothing(esim, workdir, tmp_path):

@@ -9,7 +9,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from esim_jax.cli import evaluate, train, use
 from esim_jax.errors import EsimError, brief
@@ -70,7 +70,6 @@ def _tidy_output() -> Iterator[None]:
         logging.getLogger(name).setLevel(logging.CRITICAL)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label that the locale cannot show
-    sys.unraisablehook = _ignore_late_callbacks
     logger = logging.getLogger("esim_jax")
     propagates = logger.propagate
     logger.propagate = False  # absl may give the root logger a handler
@@ -82,9 +81,3 @@ def _tidy_output() -> Iterator[None]:
             yield
     finally:
         logger.propagate = propagates
-
-
-def _ignore_late_callbacks(failure: Any) -> None:
-    """Hide the error that each other array of a checkpoint raises once one has failed."""
-    if str(failure.exc_value) != "Event loop is closed":
-        sys.__unraisablehook__(failure)

@@ -1,11 +1,31 @@
 """The `esim` command. It imports almost nothing until it can answer Ctrl-C."""
 
+import atexit
 import contextlib
+import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
-from esim_jax.signals import STOP_SIGNALS, handling, resending_lost_interrupts
+from esim_jax.signals import STOP_SIGNALS, handling, interrupt_soon
+
+
+def run_and_exit(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run a command, and end the process with its exit status."""
+    status = 0
+
+    @atexit.register  # the first to be registered runs last
+    def skip_teardown_after_a_signal() -> None:
+        # An interrupted compilation goes on in its thread, and would crash while XLA is unloaded.
+        if status - 128 in STOP_SIGNALS:
+            with contextlib.suppress(OSError):
+                sys.stdout.flush()
+            os._exit(status)
+
+    sys.unraisablehook = _on_discarded_error
+    status = main(arguments)
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -18,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if number in (received[0], signal.SIGINT):
             raise KeyboardInterrupt  # so that any signal removes a file that is half written
 
-    with handling(STOP_SIGNALS, stop), resending_lost_interrupts():
+    with handling(STOP_SIGNALS, stop):
         try:
             from esim_jax.cli.commands import run_command
 
@@ -31,3 +51,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             with contextlib.suppress(OSError):  # the terminal may be gone
                 print(error if saved_on else "interrupted", file=sys.stderr)
             return 128 + (saved_on or received[0])
+
+
+def _on_discarded_error(failure: "sys.UnraisableHookArgs") -> None:
+    """Handle an error that Python cannot raise, as in JAX's callback for the garbage collector."""
+    # Once one array of a checkpoint has failed, each other one raises this.
+    is_late_write = str(failure.exc_value) == "Event loop is closed"
+    if issubclass(failure.exc_type, KeyboardInterrupt):
+        interrupt_soon()  # or the signal would be lost
+    elif not is_late_write:
+        sys.__unraisablehook__(failure)
