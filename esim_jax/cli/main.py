@@ -23,7 +23,6 @@ def run_and_exit(arguments: Sequence[str] | None = None) -> NoReturn:
                 sys.stdout.flush()
             os._exit(status)
 
-    sys.unraisablehook = _on_discarded_error
     status = main(arguments)
     sys.exit(status)
 
@@ -38,6 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if number in (received[0], signal.SIGINT):
             raise KeyboardInterrupt  # so that any signal removes a file that is half written
 
+    sys.unraisablehook = _on_discarded_error
     with handling(STOP_SIGNALS, stop):
         try:
             from esim_jax.cli.commands import run_command
