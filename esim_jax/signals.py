@@ -24,7 +24,7 @@ def handling(numbers: Iterable[int], handler: Callable[[int, object], None]) -> 
 
 
 def interrupt_soon() -> None:
-    """Send SIGINT to the main thread, once it has had time to leave the code that it is in."""
+    """Send SIGINT to the main thread after a pause, so that the calling hook has returned."""
     arguments = threading.main_thread().ident, signal.SIGINT
     timer = threading.Timer(0.05, signal.pthread_kill, arguments)
     timer.daemon = True

@@ -55,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _on_discarded_error(failure: "sys.UnraisableHookArgs") -> None:
     """Handle an error that Python cannot raise, as in JAX's callback for the garbage collector."""
-    # Once one array of a checkpoint has failed, each other one raises this.
+    # After a failed save, Orbax raises this for each array of the checkpoint that was left.
     is_late_write = str(failure.exc_value) == "Event loop is closed"
     if issubclass(failure.exc_type, KeyboardInterrupt):
         interrupt_soon()  # or the signal would be lost

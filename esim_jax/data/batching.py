@@ -292,7 +292,7 @@ def _distinct(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _scoring_shapes(seq_len: int) -> list[ScoringShape]:
     """Return the shapes for one pair, for a handful, and then for many."""
-    # Of SNLI's pairs, a row holds about one in the first bucket, and 1.6 in the second.
+    # On SNLI, a row holds about 1 pair in the first bucket, and about 1.6 pairs in the second.
     pairs_per_row = (1.125, 1.5) if seq_len == BUCKETS[0] else (1.625,)
     few_rows = max(2, _SCORING_SLOTS // 8 // seq_len)
     rows = max(2, _SCORING_SLOTS // seq_len)

@@ -58,7 +58,10 @@ def one_loop_each() -> bool:
 
 
 def _run(dtype: DTypeLike, reverse: bool, direction: Direction) -> Array:
-    """Run one loop. Training never looks up words, so that case keeps the automatic gradient."""
+    """Return one direction's hidden states.
+
+    The hand-written gradient does not cover `word_of_slot`, which only scoring gives.
+    """
     if direction.word_of_slot is None:
         return _lstm(dtype, reverse, direction)
     return _forward(dtype, reverse, direction)[0]
