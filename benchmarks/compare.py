@@ -21,7 +21,7 @@ from benchmarks.contenders import Contender, Ours, PyTorch
 from esim_jax.cli.train import parse_overrides
 from esim_jax.config import Config, ReadOptions
 from esim_jax.config_loading import freeze, load_config
-from esim_jax.data.load import load_pairs
+from esim_jax.tables.pairs import load_pairs
 
 Ask = Callable[..., Any]
 

@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 
 from esim_jax.config import Config, ReadOptions
-from esim_jax.data.load import load_pairs
-from esim_jax.data.text.vocabulary import Vocabulary
 from esim_jax.io import locate
 from esim_jax.runtime import keep_freed_memory, prepare_process
+from esim_jax.tables.pairs import load_pairs
+from esim_jax.text.vocabulary import Vocabulary
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -56,31 +56,31 @@ class Ours(Contender):
         import jax
 
         from esim_jax.api.model import Model
-        from esim_jax.data.splits import Splits
         from esim_jax.devices import make_mesh
         from esim_jax.inference.scorer import Scorer
         from esim_jax.training.metrics_log import MetricsLog
         from esim_jax.training.optimizer import SparseAdam
         from esim_jax.training.schedule import Schedule
         from esim_jax.training.setup import set_up
+        from esim_jax.training.splits import Splits
         from esim_jax.training.step import Trainer
 
         self._compiling: list[float] = []
         jax.monitoring.register_event_duration_secs_listener(self._note_compilation)
         self._config, self._mesh = config, make_mesh()
-        data, self._spec, self._params = set_up(config, Splits(config))
+        corpora, self._spec, self._params = set_up(config, Splits(config))
         if words:
             known = self._spec.vocabulary
             filled = [*known.words, *(f"unused {i}" for i in range(words))][:words]
             self._spec = dataclasses.replace(
-                self._spec, vocabulary=Vocabulary(filled, known.frozen)
+                self._spec, vocabulary=Vocabulary(filled, known.frozen, known.tokenizer)
             )
             shape = len(self._spec.vocabulary), self._spec.config.model.embedding_size
             self._params["embedding"] = np.resize(self._params["embedding"], shape)
-        self._dev = self._spec.batcher(data.corpora["dev"])
+        self._dev = self._spec.batcher(corpora["dev"])
         adam = SparseAdam(config.train.clip_norm)
         state = adam.init(self._params)
-        train = data.corpora["train"]
+        train = corpora["train"]
         self._trainer = Trainer(self._spec, train, adam, self._mesh, state, Schedule())
         self._scorer = Scorer(self._spec, self._params, dtype=config.train.dtype)
         self._model = Model([self._scorer])
@@ -104,7 +104,7 @@ class Ours(Contender):
         batcher, shapes = self._trainer.batcher, collections.Counter[tuple[int, ...]]()
         tokens = 0
         for planned in batcher.plan(self._config.train.batch_size, self._config.seed, 0):
-            layout = batcher.layout(planned, self._mesh.size, range(self._mesh.size))
+            layout = batcher.shard(planned, self._mesh.size, range(self._mesh.size))
             tokens += int(batcher.lengths[planned[planned >= 0]].sum())
             shapes[shape := (self._mesh.size, layout.seq_len, layout.rows)] += 1
             if shapes[shape] == 1:
@@ -146,10 +146,10 @@ class Ours(Contender):
         """Milliseconds from raw text through ONNX Runtime."""
         import onnxruntime
 
-        from esim_jax.inference.encoder import Encoder
+        from esim_jax.api.text_encoder import TextEncoder
         from esim_jax.inference.export.onnx_graph import build_onnx
 
-        encoder = Encoder(self._spec)
+        encoder = TextEncoder(self._spec)
         graph = build_onnx(self._spec, self._params)
         session = onnxruntime.InferenceSession(graph)
         pairs = [p[:2] for p in load_pairs(str(path), ReadOptions()) if p.label][:count]

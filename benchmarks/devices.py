@@ -25,10 +25,11 @@ from esim_jax.cli.train import parse_overrides
 from esim_jax.config import Config
 from esim_jax.config_loading import freeze
 from esim_jax.data.batching import Batcher
-from esim_jax.data.load import load_pairs
-from esim_jax.data.text.vocabulary import Vocabulary
 from esim_jax.model.network import build_network, initial_params
 from esim_jax.storage.spec import ModelSpec
+from esim_jax.tables.pairs import load_pairs
+from esim_jax.text.tokenizers import Words
+from esim_jax.text.vocabulary import Vocabulary
 from esim_jax.training.optimizer import SparseAdam
 from esim_jax.training.step import Targets, training_step
 
@@ -44,7 +45,9 @@ def setting(overrides: Mapping[str, Any], train: str | None = None) -> Setting:
     config = freeze("snli", overrides)
     with tempfile.TemporaryDirectory() as folder:
         path = train or str(generated.write_pairs(Path(folder, "pairs.tsv"), 5000))
-        batcher = ModelSpec(config, (), Vocabulary([], None)).batcher(load_pairs(path, config.data))
+        batcher = ModelSpec(config, (), Vocabulary([], None, Words())).batcher(
+            load_pairs(path, config.data)
+        )
     vectors = np.ones((len(batcher.lexicon.ids), config.model.embedding_size), np.float32)
     batcher.lexicon = batcher.lexicon._replace(vectors=vectors)
     return config, batcher
@@ -54,7 +57,7 @@ def compiled_step(given: Setting, words: int, count: int) -> Any:
     """For the commonest shape of batch, and a table of so many words."""
     (config, batcher), mesh = given, devices.make_mesh(jax.devices()[:count])
     plan = batcher.plan(config.train.batch_size, config.seed, 0)[:100]
-    layouts = [batcher.layout(pairs, count, range(count)) for pairs in plan]
+    layouts = [batcher.shard(pairs, count, range(count)) for pairs in plan]
     shapes = collections.Counter(layout[2:] for layout in layouts)
     batch = batcher.training_batch(max(layouts, key=lambda layout: shapes[layout[2:]]))
     network = build_network(config.model, words, 3, dtype=config.train.dtype)
@@ -81,7 +84,7 @@ def packing_milliseconds(batcher: Batcher, size: int, count: int, own: int) -> f
     times = []
     for pairs in batcher.plan(size, 0, 0)[:100]:
         start = time.perf_counter()
-        batcher.training_batch(batcher.layout(pairs, count, range(own)))
+        batcher.training_batch(batcher.shard(pairs, count, range(own)))
         times.append(time.perf_counter() - start)
     return 1000 * statistics.median(times)
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from esim_jax.api.model import evaluate_pairs, load
 from esim_jax.cli.train import parse_overrides
 from esim_jax.config_loading import freeze, load_config
-from esim_jax.data.splits import Splits
 from esim_jax.errors import EsimError
 from esim_jax.logs import showing_logs
 from esim_jax.training.run import train
+from esim_jax.training.splits import Splits
 
 RUNS: dict[str, tuple[str, dict[str, str]]] = {
     "esim": ("snli_paper", {}),

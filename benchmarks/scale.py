@@ -22,15 +22,15 @@ _ESIM = [sys.executable, "-m", "esim_jax"]
 _LOAD_VECTORS = """
 import sys
 from esim_jax.config import VectorsConfig
-from esim_jax.data.text.vector_files import load_vectors
+from esim_jax.text.vector_files import load_vectors
 load_vectors(VectorsConfig(path=sys.argv[1])).find(["w1"])
 """
 _LOAD_PAIRS = """
 import sys
 from esim_jax.config import Config
 from esim_jax.config_loading import freeze
-from esim_jax.data.labelled import load_corpus
-from esim_jax.data.splits import Splits
+from esim_jax.training.corpora import load_corpus
+from esim_jax.training.splits import Splits
 config = freeze(Config(), {"data.train": sys.argv[1], "data.dev": sys.argv[1]})
 load_corpus(Splits(config), "train", config)
 """

@@ -12,10 +12,10 @@ from pathlib import Path
 import esim_jax
 from benchmarks.contenders import peak_gigabytes
 from esim_jax.api.model import predict_blocks
-from esim_jax.data.load import load_pairs
 from esim_jax.data.pairs import in_blocks
 from esim_jax.devices import cpu_has_bfloat16
 from esim_jax.runtime import prepare_process
+from esim_jax.tables.pairs import load_pairs
 
 
 def streamed(model: esim_jax.Model, path: Path) -> tuple[float, float]:

@@ -18,9 +18,9 @@ import numpy as np
 import esim_jax
 from benchmarks.compare import alternate
 from esim_jax.config import ReadOptions
-from esim_jax.data.load import load_pairs
 from esim_jax.devices import cpu_has_bfloat16
 from esim_jax.runtime import prepare_process
+from esim_jax.tables.pairs import load_pairs
 
 Pairs = Sequence[tuple[str, str]]
 Scorer = Callable[[Pairs], Any]

@@ -1,9 +1,9 @@
 from .api.classifier import ESIMClassifier
 from .api.fitting import fit
 from .api.model import Model, load
+from .api.text_encoder import load_encoder
 from .config_loading import default_config, load_config
 from .errors import EsimError
-from .inference.encoder import load_encoder
 from .inference.results import Explanation, Prediction
 from .model.esim import ESIM
 from .training.run import train

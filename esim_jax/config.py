@@ -9,12 +9,20 @@ from msgspec import Meta
 
 from esim_jax.errors import EsimError
 
+# A config file may give these keys as "auto". `training/auto.py` then lets the data decide.
+AUTO = "auto"
+AUTO_KEYS = (
+    "vectors.path", "model.embedding", "model.embedding_size", "model.hidden_size", "model.dropout",
+    "model.exact_match", "model.soft_match", "model.rarity", "model.overlap_weight",
+    "train.init_from", "train.batch_size", "train.learning_rate", "train.decay_epochs",
+    "train.select_by", "train.negatives",
+)  # fmt: skip
 DATA_FILE_KEYS = ("data.train", "data.dev", "data.test")
 PATH_KEYS = (*DATA_FILE_KEYS, "data.archive", "vectors.path", "train.init_from")
 
 Files = tuple[str, ...]  # paths or glob patterns
 DType = Literal["float32", "bfloat16"]
-Encoder = Literal["lstm", "feedforward"]
+SequenceLayer = Literal["lstm", "feedforward"]
 Attention = Literal["both", "premise", "hypothesis"]
 Enhancement = Literal["full", "concatenate"]
 Pooling = Literal["mean_max", "sum"]
@@ -36,7 +44,7 @@ Rate = Annotated[float, Meta(ge=0, lt=1, description="a number, at least 0 and b
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """Options for reading a data file, for when detection fails."""
+    """Options for reading a data file, where it does not say enough itself."""
 
     columns: str = ""  # "a,b,c" or "premise=a,label=c", by name or by position from 1
     header: Literal["auto", "yes", "no"] = "auto"  # whether the first row names the columns
@@ -59,10 +67,9 @@ class DataConfig(ReadOptions):
     train: Files = ()  # the training pairs
     dev: Files = ()  # these choose the checkpoint; by default a share of `train` is held out
     test: Files = ()  # for `eval --split test`
-    tokenizer: Literal["default", "whitespace", "scripts"] = "default"  # unless vectors bring one
+    tokenizer: Literal["default", "whitespace"] = "default"  # unless vectors bring one
     min_count: Size = 1  # the fewest uses that give a word a trainable vector
     max_tokens: Length = 500  # longer sentences are truncated
-    follow_splits: bool = True  # obey a column that marks rows as train, dev or test
     holdout: Literal["premise", "sentence"] = "premise"  # what held-out pairs never share
     positive_label: str = ""  # which of two labels means a match, if it is not 1, yes, true...
     implied_labels: bool = False  # take unlabelled pairs as matches, and read triplets
@@ -72,7 +79,7 @@ class DataConfig(ReadOptions):
 class VectorsConfig:
     """Pretrained word vectors."""
 
-    path: str = ""  # a vector file, glove.840B.300d, a hub model, or "pretrained" (by language)
+    path: str = ""  # a vector file, glove.840B.300d, a hub model, or "pretrained" (by text)
     max_words: Count = 0  # read only so many words of a vector file; 0 for all
     width: Count = 0  # keep so many principal components of a hub model's table; 0 for all
 
@@ -86,10 +93,10 @@ class ModelConfig:
     hidden_size: Size = 300  # of each LSTM direction, and of the dense layers
     dropout: Rate = 0.5  # the probability of dropping a feature
     trees: Literal["none", "parse", "full"] = "none"  # tree-LSTMs over parses or full binary trees
-    encoder: Encoder = "lstm"  # the input encoding layer
+    encoder: SequenceLayer = "lstm"  # the input encoding layer
     attention: Attention = "both"  # which sentence attends to the other
     enhancement: Enhancement = "full"  # "concatenate" leaves out the difference and the product
-    composition: Encoder = "lstm"  # the inference composition layer
+    composition: SequenceLayer = "lstm"  # the inference composition layer
     pooling: Pooling = "mean_max"  # from tokens to one vector
     exact_match: bool = False  # add a feature: the token is in the other sentence too
     soft_match: bool = False  # add a feature: its largest cosine with the other sentence
@@ -146,13 +153,13 @@ class Config:
     """A checked, immutable config."""
 
     seed: Seed = 0  # all randomness: weights, order, dropout, the held-out share
-    task: Literal["", "match", "rank", "similarity"] = ""  # adapt this task's recipe to the data
+    task: Literal["", "match", "rank", "similarity"] = ""  # whose values "auto" stands for
     data: DataConfig = field(default_factory=DataConfig)
     vectors: VectorsConfig = field(default_factory=VectorsConfig)
     model: ModelConfig = field(default_factory=ModelConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
-    # No key: the keys that were given as flags or `settings`, which a recipe must leave alone.
-    overridden: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    # No key: the keys that are still "auto". Until they are resolved, they have their defaults.
+    auto: frozenset[str] = frozenset()
 
 
 def check_choices(options: Any) -> None:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import msgspec
 
-from esim_jax.config import DATA_FILE_KEYS, Config, Files
+from esim_jax.config import AUTO, AUTO_KEYS, DATA_FILE_KEYS, Config, Files
 from esim_jax.errors import EsimError, UnknownSettingError, brief
 from esim_jax.io import PathLike
 
@@ -91,7 +91,9 @@ def _run_config_file(path: Path) -> "ConfigDict":
 def to_dict(config: Config) -> dict[str, Any]:
     """Return a config as nested dicts, in the form that `config.json` has."""
     values = dataclasses.asdict(config)
-    del values["overridden"]
+    for key in values.pop("auto"):
+        section, name = key.split(".")
+        values[section][name] = AUTO
     for split in "train", "dev", "test":
         values["data"][split] = "\n".join(values["data"][split])
     return values
@@ -118,16 +120,15 @@ def freeze(config: ConfigLike, overrides: Mapping[str, Any] | None = None) -> Co
     """
     if isinstance(config, str | os.PathLike):
         config = load_config(Path(config))
-    changes = flatten(overrides or {})
-    values = flatten(config) | changes
+    values = flatten(config) | flatten(overrides or {})
     known = flatten(Config())
     for key in values.keys() - known.keys():
         close = difflib.get_close_matches(key, known, n=1)
         hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"
         raise UnknownSettingError(f"unknown config key {key}; {hint}")
-    earlier = config.overridden if isinstance(config, Config) else frozenset()
-    frozen: Config = _build_section(Config, "", values)
-    return dataclasses.replace(frozen, overridden=earlier.union(changes))
+    auto = frozenset(key for key in AUTO_KEYS if values.get(key) == AUTO)
+    frozen: Config = _build_section(Config, "", {k: v for k, v in values.items() if k not in auto})
+    return dataclasses.replace(frozen, auto=auto)
 
 
 def _build_section(section: Any, prefix: str, values: Mapping[str, Any]) -> Any:

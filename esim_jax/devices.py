@@ -17,6 +17,7 @@ from jax.extend.backend import clear_backends
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from esim_jax.errors import EsimError
+from esim_jax.runtime import expects_accelerator
 
 log = logging.getLogger(__name__)
 
@@ -120,6 +121,16 @@ def per_device(
 def on_cpu(mesh: Mesh) -> bool:
     """Return whether a mesh's devices are CPUs."""
     return bool(mesh.devices.flat[0].platform == "cpu")
+
+
+def check_accelerator(mesh: Mesh) -> None:
+    """Raise an error if JAX has fallen back to the CPU, where a run could take days."""
+    if on_cpu(mesh) and expects_accelerator():
+        raise EsimError(
+            "a plugin for a GPU or TPU is installed, but JAX found no such device. Check the "
+            'driver (CUDA 13 needs a recent one; otherwise install "jax[cuda12]"), or set '
+            "JAX_PLATFORMS=cpu to train on the CPU"
+        )
 
 
 def check_batch_size(size: int, num_devices: int) -> None:

@@ -8,14 +8,15 @@ from typing import Any
 
 import jax
 import numpy as np
-import requests
+from jax._src.clusters import ClusterEnv  # no public call counts the hosts without joining them
 from jax.experimental import multihost_utils
 
 from esim_jax.cache import digest_of
 from esim_jax.errors import EsimError, brief
-from esim_jax.io import is_remote, reading
+from esim_jax.io import is_remote
 from esim_jax.runtime import has_tpu
 
+_SECONDS_TO_FIND_HOSTS = 300
 _SECONDS_TO_WAIT_AT_EXIT = 60  # a host that fails alone keeps the others waiting this long
 
 
@@ -38,49 +39,28 @@ def join_hosts(
         jax.distributed.initialize(
             coordinator, processes, process_id, cluster_detection_method="deactivate", **options
         )
-    elif not jax.distributed.is_initialized() and in_cluster(os.environ):
+    elif not jax.distributed.is_initialized() and in_cluster():
         jax.distributed.initialize(local_device_ids=slurm_devices(os.environ), **options)
     if jax.process_count() > 1 and not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
         # With a cache of its own, one host would skip a compilation that others wait for it in.
         jax.config.update("jax_enable_compilation_cache", False)
 
 
-def in_cluster(environment: Mapping[str, str]) -> bool:
-    """Return whether this process is one of several hosts.
-
-    A TPU VM without the usual variables queries its metadata server.
-    """
-    if int(environment.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
+def in_cluster() -> bool:
+    """Return whether this process is one of several hosts. On a TPU VM, JAX finds that out."""
+    if int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
         return True
-    if environment.get("JAX_PLATFORMS") == "cpu":
+    if os.environ.get("JAX_PLATFORMS") == "cpu" or not has_tpu():
         return False
-    if int(environment.get("MEGASCALE_NUM_SLICES") or 1) > 1:
-        return True
-    # These three sources of the host list are in JAX's order.
-    addresses_file = environment.get("TPU_PROCESS_ADDRESSES_PATH")
-    if addresses_file:
-        with reading(addresses_file) as stream:
-            return b"," in stream.read()
-    for name in "TPU_PROCESS_ADDRESSES", "TPU_WORKER_HOSTNAMES":
-        if name in environment:
-            return "," in environment[name]
-    if "TPU_SKIP_MDS_QUERY" in environment or not has_tpu():
-        return False
-    slices = "MEGASCALE_COORDINATOR_ADDRESS" in _metadata(environment, "tpu-env")
-    return slices or "," in _metadata(environment, "worker-network-endpoints")
-
-
-def _metadata(environment: Mapping[str, str], key: str) -> str:
-    server = environment.get("GCE_METADATA_IP", "metadata.google.internal")
-    address = f"http://{server}/computeMetadata/v1/instance/attributes/{key}"
     try:
-        answer = requests.get(address, headers={"Metadata-Flavor": "Google"}, timeout=20)
-    except OSError as error:
+        found = ClusterEnv.auto_detect_unset_distributed_params(*[None] * 5, _SECONDS_TO_FIND_HOSTS)
+    except (OSError, RuntimeError, IndexError) as error:
         raise EsimError(
-            f"cannot ask {server} whether this TPU has other hosts ({brief(error)}); if it has "
-            "none, set TPU_WORKER_HOSTNAMES=localhost"
+            f"cannot tell whether this TPU has other hosts ({brief(error)}); if it has none, set "
+            "TPU_SKIP_MDS_QUERY=1"
         ) from error
-    return answer.text if answer.ok else ""
+    _, num_processes, _, _ = found
+    return (num_processes or 1) > 1
 
 
 def slurm_devices(environment: Mapping[str, str]) -> list[int] | None:

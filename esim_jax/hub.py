@@ -37,20 +37,19 @@ def parse(name: str) -> HubModel:
     return HubModel(uri.id, "/".join(filter(None, (uri.revision, uri.path_in_repo))) or None)
 
 
-def fetch(name: str, file: str, advice: str, *, again: bool = False) -> Path:
+def fetch(name: str, file: str, advice: str) -> Path:
     """Return a file's path in the hub's cache, whose folder is named after the commit.
 
     Args:
         name: The model.
         file: A file in it.
         advice: What an error suggests, if its cause has no remedy of its own.
-        again: Whether to download the file even if it is cached.
     """
     repository, revision = parse(name)
     from huggingface_hub import errors, hf_hub_download
 
     try:
-        return Path(hf_hub_download(repository, file, revision=revision, force_download=again))
+        return Path(hf_hub_download(repository, file, revision=revision))
     except errors.GatedRepoError as error:
         raise EsimError(
             f"{name} is gated; accept its terms on the hub, and run `hf auth login` or set HF_TOKEN"

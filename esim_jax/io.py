@@ -1,16 +1,22 @@
-"""Read and write local files and bucket objects. Writes are atomic."""
+"""Find, read and write local files and bucket objects. Writes are atomic."""
 
 import contextlib
 import glob
 import os
+import re
+import secrets
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, cast
 
 from esim_jax.errors import EsimError, brief
 
 PathLike = str | os.PathLike[str]
+
+STDIN = "-"
+MAX_ROW_BYTES = 1 << 20
+MAX_EMPTY_LINES = 1 << 20  # a whole spreadsheet of them, beyond ten for each other line
 
 
 def is_remote(path: PathLike) -> bool:
@@ -46,6 +52,39 @@ def matching_files(pattern: str) -> list[str]:
         return [f"{scheme}://{path}" for path in _filesystem(pattern).glob(pattern)]
     found = glob.glob(absolute_pattern(pattern), recursive=True)  # noqa: PTH207
     return [path for path in found if not Path(path).is_dir()]
+
+
+def expand(names: Sequence[str]) -> list[str]:
+    """Return the files that some names or patterns stand for. `part-2` comes before `part-10`."""
+
+    def natural_order(path: str) -> list[Any]:
+        return [int(x) if i % 2 else x for i, x in enumerate(re.split("([0-9]+)", path))]
+
+    paths = []
+    for name in names:
+        matches = sorted(matching_files(name), key=natural_order) if is_pattern(name) else [name]
+        if not matches:
+            raise EsimError(f"{name}: no file matches this pattern; check it")
+        paths += matches
+    return list(dict.fromkeys(paths))
+
+
+def is_among(path: str, names: Sequence[str]) -> bool:
+    """Return whether a path is one of some files, or would match one of some patterns."""
+    if not names:
+        return False
+    target = locate(path)
+    return any(
+        target.match(absolute_pattern(name))
+        if is_pattern(name)
+        else target.resolve() == locate(name).resolve()
+        for name in names
+    )
+
+
+def display_name(*paths: str) -> str:
+    """Return how messages name some files."""
+    return ", ".join("standard input" if path == STDIN else path for path in paths)
 
 
 def is_pattern(name: str) -> bool:
@@ -101,7 +140,7 @@ def writing(path: PathLike) -> Iterator[IO[bytes]]:
                 yield stream
             return
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{target.name}.partial")
+        partial = target.with_name(partial_name())
         try:
             with partial.open("wb") as stream:
                 yield stream
@@ -112,6 +151,11 @@ def writing(path: PathLike) -> Iterator[IO[bytes]]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise EsimError(f"cannot write {path}: {brief(error)}") from error
+
+
+def partial_name() -> str:
+    """Return a name for unfinished output, which no other writer has."""
+    return f".{secrets.token_hex(8)}.partial"
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:

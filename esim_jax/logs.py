@@ -4,11 +4,14 @@ import contextlib
 import io
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 from tqdm import tqdm
 
 progress_log = logging.getLogger("esim_jax.progress")
+
+T = TypeVar("T")
 
 _SECONDS_BETWEEN_LINES = 15
 _LINE = "{desc}: {n:,} of {total:,}{unit}{postfix}, {rate_noinv_fmt}, {remaining} left"
@@ -49,6 +52,12 @@ class ProgressBar(tqdm):
         if msg is None:
             progress_log.info("%s", self)
         return False
+
+    def counting(self, items: Iterable[T]) -> Iterator[T]:
+        """Yield items, and count each."""
+        for item in items:
+            yield item
+            self.update(1)
 
     def leave_out(self, seconds: float) -> None:
         """Leave some time that has passed out of the rate, and of the estimated time left."""

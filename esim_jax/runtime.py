@@ -25,11 +25,16 @@ _M_ARENA_MAX = -8
 @functools.cache
 def prepare_process() -> None:
     """Turn on JAX's compilation cache and, on a CPU, tune the memory allocator."""
-    has_accelerator_plugin = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
-    if os.environ.get("JAX_PLATFORMS") == "cpu" or not has_accelerator_plugin:
+    if not expects_accelerator():
         keep_freed_memory()
     with contextlib.suppress(EsimError):  # where nothing can be written, each start compiles
         _enable_compilation_cache()
+
+
+def expects_accelerator() -> bool:
+    """Return whether an accelerator's plugin is installed, and the CPU was not asked for."""
+    has_plugin = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
+    return has_plugin and os.environ.get("JAX_PLATFORMS") != "cpu"
 
 
 def has_tpu() -> bool:
@@ -38,11 +43,12 @@ def has_tpu() -> bool:
     return bool(chips and importlib.util.find_spec("libtpu"))
 
 
-def prefer_cpu_on_tpu_vm() -> None:
-    """Use the CPU on a TPU VM, unless `JAX_PLATFORMS` is set.
+def leave_room_for_training() -> None:
+    """Take a GPU's memory only as needed, and on a TPU VM the CPU, unless told otherwise.
 
     Only one process can hold a TPU, and on a pod it would wait for all the other hosts.
     """
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if has_tpu() and not os.environ.get("JAX_PLATFORMS"):
         os.environ["JAX_PLATFORMS"] = "cpu"
         log.info("using the CPU; set JAX_PLATFORMS=tpu if this host has a free TPU to itself")

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from esim_jax.data.datasets.synthetic import synthetic_split
-from esim_jax.data.text.tokenizers import tokenize
+from esim_jax.text.tokenizers import tokenize
 
 ROOT = Path(__file__).parent.parent
 FAULTS = ROOT / "tests" / "faults"
@@ -68,23 +68,23 @@ def one_batch(batcher, pairs, devices=1):
 
 def loaded(config):
     """A new run's labelled pairs."""
-    from esim_jax.data.labelled import load_labelled
-    from esim_jax.data.splits import Splits
+    from esim_jax.training.corpora import load_labelled
+    from esim_jax.training.splits import Splits
 
     return load_labelled(Splits(config), config)
 
 
 def prepare(config):
     """A new run's pairs, spec and weights."""
-    from esim_jax.data.splits import Splits
     from esim_jax.training.setup import set_up
+    from esim_jax.training.splits import Splits
 
     return set_up(config, Splits(config))
 
 
 def splits_of(seed=0, **data):
     from esim_jax.config_loading import freeze
-    from esim_jax.data.splits import Splits
+    from esim_jax.training.splits import Splits
 
     return Splits(freeze({"seed": seed, "data": data}))
 

@@ -9,10 +9,10 @@ from esim_jax.config import Config, ReadOptions
 from esim_jax.data import batching
 from esim_jax.data.batching import Batcher
 from esim_jax.data.corpus import build_corpus
-from esim_jax.data.load import load_pairs
 from esim_jax.data.packing import packing_grid, place
 from esim_jax.data.pairs import Pair
-from esim_jax.data.text.vocabulary import RESERVED, Vocabulary
+from esim_jax.tables.pairs import load_pairs
+from esim_jax.text.vocabulary import RESERVED, Vocabulary
 from tests.helpers import one_batch
 
 NO_WORDS = Vocabulary([], None)

@@ -14,7 +14,7 @@ from esim_jax.config import Config, ReadOptions
 from esim_jax.data.corpus import build_corpus
 from esim_jax.data.labels import label_reader
 from esim_jax.data.pairs import Pair
-from esim_jax.data.teacher import SoftLabels, TeacherReader
+from esim_jax.data.soft_labels import SoftLabels, TeacherReader
 from esim_jax.errors import EsimError
 from esim_jax.training.step import batch_loss, targets_of
 from tests.helpers import PAIRS, instead, metrics, probabilities

@@ -19,7 +19,7 @@ import esim_jax
 from esim_jax import EsimError
 from esim_jax.config_loading import freeze
 from esim_jax.data import corpus
-from esim_jax.data.load import load_pairs
+from esim_jax.tables.pairs import load_pairs
 from tests.helpers import FAULTS, ONE_STEP, ROOT, flags_of, instead, loaded, splits_of
 
 

@@ -13,12 +13,12 @@ import pytest
 from esim_jax.config import Config, ReadOptions, VectorsConfig
 from esim_jax.config_loading import freeze
 from esim_jax.data.labels import NLI_LABELS
-from esim_jax.data.load import load_pairs
 from esim_jax.data.pairs import Pair
-from esim_jax.data.text.tokenizers import normalize, tokenize
-from esim_jax.data.text.vector_files import load_vectors
 from esim_jax.errors import EsimError
 from esim_jax.inference.plots import draw_confusion
+from esim_jax.tables.pairs import load_pairs
+from esim_jax.text.tokenizers import normalize, tokenize
+from esim_jax.text.vector_files import load_vectors
 from tests import helpers
 from tests.helpers import PAIRS, ROOT, TINY, finish, instead, prepare, run_python, spawn, splits_of
 from tests.test_processes import wait_for

@@ -12,7 +12,7 @@ import esim_jax
 from esim_jax import EsimError
 from esim_jax.config import ReadOptions
 from esim_jax.config_loading import freeze
-from esim_jax.data.load import load_pairs
+from esim_jax.tables.pairs import load_pairs
 from tests.helpers import FAULTS, ONE_STEP, PAIRS, loaded, metrics, served
 from tests.test_resume import assert_same_run
 

@@ -3,8 +3,8 @@ import pytest
 from esim_jax.config import Config
 from esim_jax.config_loading import freeze
 from esim_jax.data.labels import NLI_LABELS, choose_labels, match_labels
-from esim_jax.data.splits import Splits
 from esim_jax.errors import EsimError
+from esim_jax.training.splits import Splits
 from tests.helpers import loaded
 
 

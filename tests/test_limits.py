@@ -16,8 +16,8 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from esim_jax import EsimError
-from esim_jax.data.load import load_pairs
 from esim_jax.logs import ProgressBar
+from esim_jax.tables.pairs import load_pairs
 from tests.helpers import FAULTS, final_state, instead, metrics, run_python
 from tests.test_resume import at_step
 

@@ -15,11 +15,8 @@ from esim_jax.config import Config, ReadOptions, VectorsConfig
 from esim_jax.config_loading import freeze
 from esim_jax.data.corpus import build_corpus
 from esim_jax.data.labels import positive_index
-from esim_jax.data.load import load_pairs
 from esim_jax.data.negatives import Negatives
 from esim_jax.data.pairs import Pair
-from esim_jax.data.splits import Splits
-from esim_jax.data.text import pretrained
 from esim_jax.errors import EsimError
 from esim_jax.inference.baseline import lexical_baseline
 from esim_jax.inference.gold import Gold
@@ -27,6 +24,9 @@ from esim_jax.inference.metrics import best_threshold, ranking_metrics
 from esim_jax.model.matching import exact_match
 from esim_jax.model.packed.fast_path import token_inputs
 from esim_jax.storage.folder import read_spec
+from esim_jax.tables.pairs import load_pairs
+from esim_jax.text import pretrained
+from esim_jax.training.splits import Splits
 from esim_jax.training.step import balanced_weights, targets_of
 from esim_jax.training.validation import Validation
 from tests.helpers import COMMIT, PAIRS, ROOT, loaded, metrics, one_batch, prepare, splits_of

@@ -20,11 +20,11 @@ from esim_jax.config_loading import freeze
 from esim_jax.data.batching import Batcher
 from esim_jax.data.corpus import build_corpus, tokenize_side
 from esim_jax.data.pairs import Pair
-from esim_jax.data.text.vocabulary import BOS, EOS, RESERVED, Vocabulary
 from esim_jax.model.functional import attend, mean_max_pool
 from esim_jax.model.layers import BiLSTM, PairDropout
 from esim_jax.model.network import build_network, initial_params, run_network
 from esim_jax.model.packed import lstm as packed_lstm
+from esim_jax.text.vocabulary import BOS, EOS, RESERVED, Vocabulary
 from tests import reference
 from tests.helpers import one_batch
 

@@ -18,7 +18,7 @@ from sklearn.preprocessing import FunctionTransformer
 import esim_jax
 from esim_jax.cli.train import parse_overrides
 from esim_jax.config_loading import freeze
-from esim_jax.data.load import load_pairs
+from esim_jax.tables.pairs import load_pairs
 from tests.helpers import ODD, PAIRS, metrics, probabilities, run_python, served
 from tests.reference import softmax
 from tests.test_resume import assert_same_run

@@ -18,9 +18,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from esim_jax.config import ReadOptions
-from esim_jax.data.formats import lines
-from esim_jax.data.load import load_pairs
 from esim_jax.errors import EsimError
+from esim_jax.tables import lines
+from esim_jax.tables.pairs import load_pairs
 
 ROWS = [
     ("A dog runs, and barks.", "An animal moves.", "entailment"),

@@ -92,9 +92,9 @@ def test_epochs_that_the_decay_overrules_get_a_warning(esim, small, files, tmp_p
 
 def test_fine_tuning_keeps_the_row_of_unknown_text():
     rows = [(f"A man smiles 🙂 {i}.", "He is glad 🙂.", i % 2) for i in range(20)]
-    from esim_jax.data.formats.memory import as_table
-    from esim_jax.data.splits import Splits
+    from esim_jax.tables.memory import as_table
     from esim_jax.training.setup import set_up
+    from esim_jax.training.splits import Splits
 
     config = freeze("match", {"data.train": "rows"})
     spec = set_up(config, Splits(config, {"rows": as_table(rows, "classes")}))[1]

@@ -7,12 +7,12 @@ from safetensors.numpy import load_file
 
 import esim_jax
 from esim_jax.config import VectorsConfig
-from esim_jax.data.load import load_pairs
-from esim_jax.data.text.pretrained import load_model_table
-from esim_jax.data.text.vector_files import load_vectors
 from esim_jax.errors import EsimError
-from scripts import hardest_pairs, label_pairs, new_pairs, new_table
-from scripts.generator.kinds import SHARES, TEMPLATE_SHARES, Generator
+from esim_jax.tables.pairs import load_pairs
+from esim_jax.text.pretrained import load_model_table
+from esim_jax.text.vector_files import load_vectors
+from recipes.shipped_model import hardest_pairs, label_pairs, new_pairs, new_table
+from recipes.shipped_model.generator.kinds import SHARES, TEMPLATE_SHARES, Generator
 
 NLI = {0: "CONTRADICTION", 1: "entailment", 2: "neutral"}
 

@@ -8,7 +8,7 @@ import pytest
 
 import esim_jax
 from esim_jax.storage.folder import SHIPPED_FOLDER, read_config
-from scripts import ship_model
+from recipes.shipped_model import ship_model
 from tests.helpers import ODD, PAIRS, ROOT, served
 from tests.reference import softmax
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from esim_jax.data.text.tokenizers import tokenize
-from esim_jax.data.text.trees import full_tree, phrases, read_parse
+from esim_jax.text.tokenizers import tokenize
+from esim_jax.text.trees import full_tree, phrases, read_parse
 from tests.helpers import real_data, right_branching
 
 

@@ -6,10 +6,10 @@ import pytest
 import safetensors.numpy
 
 from esim_jax.config import VectorsConfig
-from esim_jax.data.text.vector_files import load_vectors
-from esim_jax.data.text.vectors import TABLE_FILE
-from esim_jax.data.text.vocabulary import RESERVED, UNKNOWN, Vocabulary, initial_table, log_coverage
 from esim_jax.errors import EsimError
+from esim_jax.text.vector_files import load_vectors
+from esim_jax.text.vectors import TABLE_FILE
+from esim_jax.text.vocabulary import RESERVED, UNKNOWN, Vocabulary, initial_table, log_coverage
 from tests.helpers import real_data
 from tests.test_readers import zipped
 

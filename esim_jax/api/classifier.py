@@ -8,14 +8,14 @@ import numpy as np
 from jaxtyping import Float
 
 from esim_jax.api.fitting import fit
-from esim_jax.config import Config
 from esim_jax.config_loading import ConfigLike, freeze
-from esim_jax.data.formats import memory
-from esim_jax.data.formats.rows import Table
-from esim_jax.data.labels import is_number, match_labels, normalize_label, positive_index
-from esim_jax.data.load import Data, load_pairs
+from esim_jax.data.labels import match_labels, normalize_label
 from esim_jax.data.pairs import Pair, Roles
 from esim_jax.errors import EsimError
+from esim_jax.storage.migrate import migrate_config
+from esim_jax.tables import memory
+from esim_jax.tables.pairs import Data, load_pairs
+from esim_jax.tables.table import Table
 
 _BASES: Any = ()
 with contextlib.suppress(ImportError):  # without it, `from esim_jax import *` must still work
@@ -61,6 +61,12 @@ class ESIMClassifier(*_BASES):  # type: ignore[misc]
         self.settings = settings
         self.verbose = verbose
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if hasattr(state["config"], "to_dict"):  # a ConfigDict, with the keys of its release
+            values = migrate_config(state["config"].to_dict(), labels=[""])
+            state["config"] = type(state["config"])(values, type_safe=False)
+        super().__setstate__(state)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = True
@@ -92,11 +98,11 @@ class ESIMClassifier(*_BASES):  # type: ignore[misc]
         if len(names) > 2 and config.data.implied_labels:
             raise ValueError("the config rank takes two classes; for grades, use esim_jax.fit")
         table = _training_table([pairs[row] for row in rows], [names[code] for code in codes])
-        config = _with_positive_label(freeze(config, {"data.columns": ""}), classes, names)
-        model = fit(table, config, verbose=self.verbose)
-        self._columns = match_labels("y", names, model.labels)
+        model = fit(table, freeze(config, {"data.columns": ""}), verbose=self.verbose)
+        columns = np.array(match_labels("y", names, model.labels))
+        self._columns = columns[columns >= 0].tolist()
         self.model_ = model
-        self.classes_ = classes
+        self.classes_ = classes[columns >= 0]
         self.n_features_in_ = len(pairs[0].fields)
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
@@ -115,19 +121,11 @@ class ESIMClassifier(*_BASES):  # type: ignore[misc]
 
 
 def _label_names(classes: np.ndarray) -> list[str]:
-    """Return the classes' own names, if a reader would keep them apart, or else their numbers."""
+    """Return the classes' names as `fit` reads them, if it keeps them all apart."""
     names = [normalize_label(value) for value in classes]
-    are_usable = len(set(names) - {"", "-"}) == len(names) and not any(map(is_number, names))
-    return names if are_usable else [str(index) for index in range(len(names))]
-
-
-def _with_positive_label(config: Config, classes: np.ndarray, names: list[str]) -> Config:
-    """Name the class that means a match: by scikit-learn's convention, the second of two."""
-    chosen = config.data.positive_label
-    positive = positive_index([normalize_label(value) for value in classes], chosen)
-    if len(names) != 2 or (chosen and positive is None):
-        return config
-    return freeze(config, {"data.positive_label": names[1 if positive is None else positive]})
+    if len(set(names)) < len(names):
+        raise ValueError("some labels of y differ only in case or spacing; spell each one way")
+    return names
 
 
 def _training_table(pairs: Sequence[Pair], labels: Sequence[str]) -> Table:

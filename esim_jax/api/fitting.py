@@ -9,16 +9,16 @@ from typing import Any
 
 from esim_jax.api.model import Model, load
 from esim_jax.config import Config
-from esim_jax.config_loading import ConfigLike, freeze
-from esim_jax.data.formats import memory
-from esim_jax.data.formats.rows import Table
+from esim_jax.config_loading import ConfigLike, flatten, freeze
 from esim_jax.data.labels import label_reader, normalize_label
-from esim_jax.data.load import Data
 from esim_jax.data.pairs import Roles
-from esim_jax.data.splits import label_kind
 from esim_jax.io import PathLike, locate, write_bytes
 from esim_jax.logs import showing_logs
+from esim_jax.tables import memory
+from esim_jax.tables.pairs import Data
+from esim_jax.tables.table import Table
 from esim_jax.training.run import run
+from esim_jax.training.splits import label_kind
 from esim_jax.training.stopping import Interrupted
 
 
@@ -72,7 +72,7 @@ def fit(
                 files = (str(path),)
             frozen = freeze(frozen, {f"data.{split}": files})
         try:
-            run(frozen, folder, tables)
+            run(frozen, folder, tables, flags=flatten(settings or {}))
         except Interrupted:
             if workdir:
                 raise

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import logging
 import os
 import tempfile
 import typing
@@ -13,30 +12,27 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from esim_jax.api.evaluation_data import labelled_pairs
 from esim_jax.config import Config, DType, ReadOptions
 from esim_jax.config_loading import freeze
-from esim_jax.data.candidates import candidates_in_memory
 from esim_jax.data.corpus import tokenize_side
-from esim_jax.data.formats import memory
-from esim_jax.data.formats.files import display_name
 from esim_jax.data.labels import parse_label_map, require_positive
-from esim_jax.data.load import Data, load_pairs
 from esim_jax.data.pairs import Pair, in_blocks
-from esim_jax.data.text.trees import phrases
 from esim_jax.errors import EsimError
 from esim_jax.inference.evaluation import Evaluation, evaluate, to_predictions
 from esim_jax.inference.export.model_folder import export
-from esim_jax.inference.labelled_data import labelled_pairs
 from esim_jax.inference.metrics import average, log_odds
 from esim_jax.inference.results import Explanation, Prediction, Ranked
 from esim_jax.inference.scorer import Scorer, score_blocks
-from esim_jax.io import PathLike, write_bytes
+from esim_jax.io import PathLike, display_name, write_bytes
 from esim_jax.model.esim import ESIM
 from esim_jax.model.network import Params
 from esim_jax.storage.folder import SHIPPED
 from esim_jax.storage.weights import read_model
-
-log = logging.getLogger(__name__)
+from esim_jax.tables import memory
+from esim_jax.tables.candidates import candidates_in_memory
+from esim_jax.tables.pairs import Data, load_pairs
+from esim_jax.text.trees import phrases
 
 
 class Model:
@@ -113,7 +109,7 @@ class Model:
             >>> esim_jax.load().predict_proba([("A dog runs.", "An animal moves.")]).shape
             (1, 3)
         """
-        return np.exp(self._log_probabilities(self._read(pairs, options)))
+        return np.exp(self._scored(self._read(pairs, options))[0])
 
     def score(self, data: Data, **options: str) -> Float[np.ndarray, "pairs"]:
         """Predict one number for each pair, with a model of grades or of matches.
@@ -123,14 +119,16 @@ class Model:
             **options: Read options.
 
         Returns:
-            The grade on the training data's scale, or the probability of a match.
+            The grade on the training data's scale, or the probability of a match. It is NaN for
+            an unreadable pair.
 
         Example:
             >>> matcher.score([("A calm chef is reading.", "The calm chef is reading.")]).shape
             (1,)
         """
         positive = self._positive("a score")
-        return self._scores(self._log_probabilities(self._read(data, options)), positive)
+        log_probabilities, unreadable = self._scored(self._read(data, options))
+        return np.where(unreadable, np.nan, self._scores(log_probabilities, positive))
 
     def rank(
         self, query: str, candidates: Data, top_k: int | None = None, **options: str
@@ -157,9 +155,9 @@ class Model:
         if top_k is not None and top_k < 1:
             raise EsimError(f"top_k (--top) is {top_k}; it must be at least 1")
         texts = candidates_in_memory(candidates, read_options(options), self._spec.reading)
-        log_probabilities = self._log_probabilities(self._read([(query, t) for t in texts], {}))
-        scores = self._scores(log_probabilities, positive).tolist()
-        order = np.argsort(-log_odds(log_probabilities, positive), kind="stable").tolist()
+        log_probabilities, unreadable = self._scored(self._read([(query, t) for t in texts], {}))
+        scores = np.where(unreadable, 0, self._scores(log_probabilities, positive)).tolist()
+        order = np.lexsort((-log_odds(log_probabilities, positive), unreadable)).tolist()
         return [Ranked(index, texts[index], scores[index]) for index in order[:top_k]]
 
     def evaluate(
@@ -220,7 +218,7 @@ class Model:
         output = scorer.first_output(batcher)
         sides = []
         for side in 0, 1:
-            tokens, tree = tokenize_side(pair, side, config, self._spec.vocabulary.subwords)
+            tokens, tree = tokenize_side(pair, side, config, self._spec.vocabulary.tokenizer)
             tokens = tokens[: config.data.max_tokens]
             units = phrases(tokens, tree) if tree else tokens
             sides.append(["<s>", *units, "</s>"] if config.model.has_bos_eos else units)
@@ -280,11 +278,16 @@ class Model:
         return _from_files, (folders, self._scorers[0].dtype)
 
     def _read(self, data: Data, options: Mapping[str, str]) -> Iterator[Pair]:
-        return load_pairs(data, read_options(options), labels="none", trained=self._spec.reading)
+        return load_pairs(data, read_options(options), labels="none", reading=self._spec.reading)
 
-    def _log_probabilities(self, pairs: Iterable[Pair]) -> np.ndarray:
-        blocks = [average(block.members) for block in score_blocks(self._scorers, in_blocks(pairs))]
-        return np.concatenate([np.empty((0, len(self.labels))), *blocks])
+    def _scored(self, pairs: Iterable[Pair]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the pairs' log-probabilities, and which pairs are unreadable."""
+        scores = [np.empty((0, len(self.labels)))]
+        unreadable = [np.empty(0, bool)]
+        for block in score_blocks(self._scorers, in_blocks(pairs)):
+            scores.append(average(block.members))
+            unreadable.append(block.unreadable)
+        return np.concatenate(scores), np.concatenate(unreadable)
 
     def _scores(self, log_probabilities: np.ndarray, positive: int) -> np.ndarray:
         probabilities = np.exp(log_probabilities[:, positive])
@@ -294,6 +297,12 @@ class Model:
     def _positive(self, purpose: str) -> int:
         if self._spec.grade_range:
             return 1
+        if len(self.labels) != 2:
+            raise EsimError(
+                f"{purpose} needs two labels, a match and a non-match, and this model has "
+                f"{len(self.labels)}. Take one label's probability from predict, or train a model "
+                "with the config match, rank or similarity"
+            )
         return require_positive(self.labels, self._spec.config.data.positive_label, purpose)
 
     def _only_scorer(self, subject: str) -> Scorer:
@@ -351,7 +360,9 @@ def predict_blocks(
     spec = model._spec
     for block in score_blocks(model._scorers, blocks):
         scores = average(block.members)
-        results = to_predictions(spec.labels, scores, block.truncated, spec.grade_range)
+        results = to_predictions(
+            spec.labels, scores, block.truncated, block.unreadable, spec.grade_range
+        )
         yield list(zip(block.pairs, results, strict=True))
 
 
@@ -363,14 +374,13 @@ def evaluate_pairs(
 
 
 def read_options(options: Mapping[str, str]) -> ReadOptions:
-    """Check a method's `**options`. The `data.` keys that only training uses get a warning."""
+    """Check a method's `**options`."""
+    known = [field.name for field in dataclasses.fields(ReadOptions)]
+    for key in options.keys() - set(known):
+        raise EsimError(f"{key} is no read option; choose from {', '.join(known)}")
     if not options:
         return ReadOptions()
-    data = freeze(Config(), {f"data.{key}": value for key, value in options.items()}).data
-    unused = sorted(options.keys() - {field.name for field in dataclasses.fields(ReadOptions)})
-    if unused:
-        log.warning("%s: these are settings of training, and do nothing here", ", ".join(unused))
-    return data
+    return freeze(Config(), {f"data.{key}": value for key, value in options.items()}).data
 
 
 def _from_files(folders: list[dict[str, bytes]], dtype: DType = "float32") -> Model:

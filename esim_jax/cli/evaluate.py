@@ -2,21 +2,19 @@
 
 import argparse
 import json
-import logging
+from collections.abc import Iterable
 from pathlib import Path
 
+from esim_jax.api.evaluation_data import labelled_pairs, saved_split
 from esim_jax.cli import flags as shared
 from esim_jax.cli.output import check_output, write_predictions
 from esim_jax.cli.report import format_report
-from esim_jax.data.formats.files import display_name, expand, is_among
-from esim_jax.data.formats.memory import FileNames
 from esim_jax.data.labels import parse_label_map
 from esim_jax.data.pairs import Pair
 from esim_jax.errors import EsimError
-from esim_jax.inference.labelled_data import labelled_pairs, saved_split
+from esim_jax.io import display_name
 from esim_jax.storage.folder import SHIPPED, read_config, read_reading
-
-log = logging.getLogger(__name__)
+from esim_jax.tables.memory import FileNames
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -55,7 +53,7 @@ def run(flags: argparse.Namespace) -> None:
     report = evaluation.report(flags.by, names)
     print(json.dumps(report) if flags.json else format_report(name, report))
     if flags.mistakes:
-        write_predictions(evaluation.mistakes(), flags.mistakes)
+        write_predictions(evaluation.mistakes(), flags.mistakes, is_graded=bool(gold.grade_range))
     if flags.confusion:
         if gold.grade_range:
             raise EsimError("grades have no confusion matrix; draw them with --scatter")
@@ -73,13 +71,12 @@ def _read(flags: argparse.Namespace, folders: list[Path]) -> tuple[str, list[Pai
     config = read_config(folders[0])
     data = config.data
     check_output(flags.mistakes, [*flags.data, *data.train, *data.dev, *data.test])
+    pairs: Iterable[Pair]
     if flags.data:
-        if any(is_among(path, data.train) for path in expand(flags.data)):
-            log.warning("the model was trained on this data; without --data, its dev is scored")
         name = display_name(*flags.data)
         pairs = labelled_pairs(FileNames(flags.data), options, config, read_reading(folders[0]))
     else:
-        name, pairs = saved_split(folders, flags.split, options)
+        name, pairs = saved_split(folders[0], flags.split, options)
     if flags.by or flags.mistakes:
         return name, list(pairs)
     return name, [pair._replace(fields={}) for pair in pairs]  # the rows would only hold memory

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from esim_jax.config import DType, ReadOptions
 from esim_jax.errors import EsimError
-from esim_jax.runtime import prefer_cpu_on_tpu_vm, prepare_process
+from esim_jax.runtime import leave_room_for_training, prepare_process
 from esim_jax.storage.folder import SHIPPED, model_folder, read_manifest
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def add_model(parser: argparse.ArgumentParser, *, several: bool, required: bool 
 
 def add_read_options(parser: argparse.ArgumentParser) -> None:
     """Add a flag for each field of `ReadOptions`."""
-    about = "For when detection fails. By default a file is read as the model's training data was."
+    about = "By default a file is read as the model's training data was."
     add = parser.add_argument_group("options for reading a data file", about).add_argument
     add("--columns", default="", help="PREMISE,HYPOTHESIS[,LABEL], by name or by position from 1")
     add("--header", default="auto", choices=["auto", "yes", "no"], help="whether row 1 has names")
@@ -81,7 +81,7 @@ def model_folders(flags: argparse.Namespace, *, several: bool = True) -> list[Pa
 
 def load_models(folders: Sequence[Path], dtype: DType = "float32") -> "Model":
     """Set up the process, and load a model."""
-    prefer_cpu_on_tpu_vm()
+    leave_room_for_training()
     prepare_process()
     from esim_jax.api.model import load
 

@@ -15,19 +15,18 @@ from typing import IO, Any
 
 import msgspec
 
-from esim_jax.data.formats.files import is_among
-from esim_jax.data.names import PROBABILITIES, PROBABILITY_PREFIX
 from esim_jax.data.pairs import MAX_BLOCK_CHARACTERS, Pair
+from esim_jax.data.soft_labels import PROBABILITIES, PROBABILITY_PREFIX
 from esim_jax.errors import EsimError
 from esim_jax.inference.results import Prediction
-from esim_jax.io import writing
+from esim_jax.io import is_among, writing
 
 log = logging.getLogger(__name__)
 
 Rows = Iterable[tuple[Pair, Prediction]]
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_ADDED = ("prediction", PROBABILITIES, "truncated")
+_ADDED = ("prediction", PROBABILITIES, "truncated", "unreadable")
 _INPUT_SCORE = "input_score"
 _ROWS_THAT_FIX_COLUMNS = 1000
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
@@ -54,16 +53,16 @@ def check_columns(pair: Pair, added: Iterable[str] = _ADDED) -> Pair:
     return pair
 
 
-def write_predictions(rows: Rows, path: str | None) -> None:
+def write_predictions(rows: Rows, path: str | None, *, is_graded: bool) -> None:
     """Write to standard output, or to a file that appears only once it is whole."""
     separator = _SEPARATORS.get(PurePath(path or "").suffix.lower())
-    rows = _with_score_free(rows)
+    rows = _with_score_free(rows, is_graded)
     with writing(path) if path else contextlib.nullcontext(sys.stdout.buffer) as binary:
         if separator:
             stream: Any = codecs.getwriter("utf-8")(binary, "backslashreplace")
-            _write_table(rows, stream, separator)
+            _write_table(rows, stream, separator, is_graded)
         else:
-            binary.writelines(itertools.starmap(_json_line, rows))
+            binary.writelines(_json_line(pair, result, is_graded) for pair, result in rows)
 
 
 def json_value(value: Any) -> bytes:
@@ -86,11 +85,11 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _with_score_free(rows: Rows) -> Iterator[tuple[Pair, Prediction]]:
+def _with_score_free(rows: Rows, is_graded: bool) -> Iterator[tuple[Pair, Prediction]]:
     """Rename an input column `score`, as graded data often has, where the output needs the name."""
     has_warned = False
     for pair, result in rows:
-        if result.score is not None and "score" in pair.fields:
+        if is_graded and "score" in pair.fields:
             if not has_warned:
                 log.warning("the output has the input's column 'score' as %r", _INPUT_SCORE)
                 has_warned = True
@@ -100,19 +99,23 @@ def _with_score_free(rows: Rows) -> Iterator[tuple[Pair, Prediction]]:
         yield pair, result
 
 
-def _json_line(pair: Pair, result: Prediction) -> bytes:
+def _json_line(pair: Pair, result: Prediction, is_graded: bool) -> bytes:
     row = dict(check_columns(pair).fields)
-    if result.score is not None:
+    if is_graded:
         row["score"] = result.score
     row["prediction"] = result.prediction
     row[PROBABILITIES] = result.probabilities
     if result.truncated:
         row["truncated"] = True
+    if result.unreadable:
+        row["unreadable"] = True
     members = (b"%b: %b" % (json_value(key), json_value(value)) for key, value in row.items())
     return b"{%b}\n" % b", ".join(members)
 
 
-def _write_table(rows: Iterator[tuple[Pair, Prediction]], stream: IO[str], separator: str) -> None:
+def _write_table(
+    rows: Iterator[tuple[Pair, Prediction]], stream: IO[str], separator: str, is_graded: bool
+) -> None:
     first = []
     size = 0
     for pair, result in itertools.islice(rows, _ROWS_THAT_FIX_COLUMNS):
@@ -124,9 +127,9 @@ def _write_table(rows: Iterator[tuple[Pair, Prediction]], stream: IO[str], separ
         return
     given = dict.fromkeys(column for pair, _ in first for column in pair.fields)
     writer = csv.writer(stream, delimiter=separator, lineterminator="\r\n")
-    writer.writerow(map(_cell, [*given, *_added_cells(first[0][1])]))
+    writer.writerow(map(_cell, [*given, *_added_cells(first[0][1], is_graded)]))
     for pair, result in itertools.chain(first, rows):
-        added = _added_cells(result)
+        added = _added_cells(result, is_graded)
         late = check_columns(pair, added).fields.keys() - given.keys()
         if late:
             raise EsimError(
@@ -135,11 +138,11 @@ def _write_table(rows: Iterator[tuple[Pair, Prediction]], stream: IO[str], separ
         writer.writerow(map(_cell, [*map(pair.fields.get, given), *added.values()]))
 
 
-def _added_cells(result: Prediction) -> dict[str, Any]:
-    cells: dict[str, Any] = {} if result.score is None else {"score": result.score}
+def _added_cells(result: Prediction, is_graded: bool) -> dict[str, Any]:
+    cells: dict[str, Any] = {"score": result.score} if is_graded else {}
     cells["prediction"] = result.prediction
     cells |= {PROBABILITY_PREFIX + label: share for label, share in result.probabilities.items()}
-    return cells | {"truncated": result.truncated}
+    return cells | {"truncated": result.truncated, "unreadable": result.unreadable}
 
 
 def _cell(value: Any) -> str:

@@ -37,6 +37,10 @@ def _summary(name: str, report: Report) -> str:
         "Data": name,
         "Examples": f"{report['examples']:,} scored, {report['skipped']:,} skipped",
     }
+    if report["trained_on"]:
+        lines["Trained on"] = f"{report['trained_on']:,} of these, so the scores are too high"
+    if report["unreadable"]:
+        lines["Unreadable"] = f"{report['unreadable']:,}, which count as wrong"
     if "accuracy" in report:
         lines["Accuracy"] = f"{report['accuracy']:.2%} (95% interval {_interval(report)})"
         lines["Majority baseline"] = f"{report['majority_baseline']:.2%}"

@@ -1,15 +1,17 @@
 """`esim train`."""
 
 import argparse
+import dataclasses
 import logging
 from pathlib import Path
 from typing import Any
 
-from esim_jax.config import DATA_FILE_KEYS, Config
+from esim_jax.cli.flags import add_read_options, read_options
+from esim_jax.config import DATA_FILE_KEYS, Config, ReadOptions
 from esim_jax.config_loading import flatten, freeze, load_config
-from esim_jax.data.splits import Splits
 from esim_jax.errors import EsimError
 from esim_jax.runtime import prepare_process
+from esim_jax.training.splits import Splits
 
 _PREFIX = "--config."
 
@@ -22,18 +24,23 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
     add("--num-processes", type=int, metavar="N", help="how many processes there are")
     add("--process-id", type=int, metavar="I", help="which of them this is, from 0")
+    add_read_options(parser)
     parser.epilog = f"{_PREFIX}KEY=VALUE changes a setting. Keys: {', '.join(flatten(Config()))}."
 
 
 def run(flags: argparse.Namespace) -> None:
     """Train a model, or go on with the run in its workdir."""
-    config = freeze(load_config(flags.config), parse_overrides(flags.overrides))
+    options = dataclasses.asdict(read_options(flags))
+    settings = {f"data.{k}": v for k, v in options.items() if v != getattr(ReadOptions, k)}
+    settings |= parse_overrides(flags.overrides)
+    config = freeze(load_config(flags.config), settings)
     cluster = flags.coordinator, flags.num_processes, flags.process_id
     if any(value is not None for value in cluster) and (
         None in cluster or not 0 <= flags.process_id < flags.num_processes
     ):
         raise EsimError("give --coordinator, --num-processes, and a --process-id below that number")
-    Splits(config).check_files()
+    if config.data.train or config.data.name:
+        Splits(config).check_files()  # before JAX is imported
     prepare_process()
     from esim_jax import distributed
     from esim_jax.training.run import run
@@ -41,7 +48,7 @@ def run(flags: argparse.Namespace) -> None:
     distributed.join_hosts(*cluster)
     if not distributed.is_primary():
         logging.getLogger("esim_jax").setLevel(logging.WARNING)
-    run(config, flags.workdir or Path("runs", Path(flags.config).stem))
+    run(config, flags.workdir or Path("runs", Path(flags.config).stem), flags=settings)
 
 
 def parse_overrides(arguments: list[str]) -> dict[str, Any]:

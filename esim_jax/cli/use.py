@@ -11,16 +11,15 @@ from collections.abc import Iterable, Iterator
 
 from esim_jax.cli import flags as shared
 from esim_jax.cli.output import Rows, check_columns, check_output, write_predictions
-from esim_jax.data.candidates import candidates_in_file, read_lines
-from esim_jax.data.formats.files import STDIN, display_name
-from esim_jax.data.formats.memory import FileNames
-from esim_jax.data.load import load_pairs
 from esim_jax.data.pairs import MAX_BLOCK_CHARACTERS, MAX_BLOCK_PAIRS, Pair, in_blocks
 from esim_jax.errors import EsimError
 from esim_jax.inference.results import Prediction, draw_explanation
-from esim_jax.io import write_bytes
+from esim_jax.io import STDIN, display_name, write_bytes
 from esim_jax.logs import ProgressBar, printable
-from esim_jax.storage.folder import read_reading
+from esim_jax.storage.folder import read_manifest, read_reading
+from esim_jax.tables.candidates import candidates_in_file, read_lines
+from esim_jax.tables.memory import FileNames
+from esim_jax.tables.pairs import load_pairs
 
 
 def add_predict_flags(parser: argparse.ArgumentParser) -> None:
@@ -46,8 +45,8 @@ def predict(flags: argparse.Namespace) -> None:
         pairs = iter([pair._replace(parses=tuple(flags.parses))])
     else:
         files = FileNames(flags.data or [STDIN])
-        trained = read_reading(folders[0])
-        pairs = load_pairs(files, shared.read_options(flags), labels="none", trained=trained)
+        reading = read_reading(folders[0])
+        pairs = load_pairs(files, shared.read_options(flags), labels="none", reading=reading)
     first = check_columns(next(pairs))  # a bad file fails before the model is loaded
     model = shared.load_models(folders, flags.dtype)
     from esim_jax.api.model import predict_blocks
@@ -59,14 +58,15 @@ def predict(flags: argparse.Namespace) -> None:
         ((_, result),) = rows
         print(_format_prediction(result))
     else:
-        write_predictions(rows, flags.output)
+        is_graded = bool(read_manifest(folders[0]).grade_range)
+        write_predictions(rows, flags.output, is_graded=is_graded)
 
 
 def add_rank_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_model(parser, several=True, required=True)
     add = parser.add_argument
     add("queries", nargs="*", metavar="QUERY", help="with none, each line of standard input")
-    about = "one text a line, or a table with a column of them; - for standard input"
+    about = "one text a line, or with --columns a table; - for standard input"
     add("--candidates", required=True, metavar="FILE", help=about)
     add("--top", type=int, metavar="K", help="show only the best K")
     add("--json", action="store_true", help="print a JSON list for each query")
@@ -164,6 +164,8 @@ def as_they_arrive(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
 
 
 def _format_prediction(result: Prediction) -> str:
+    if result.prediction is None:
+        return "no answer: the model cannot read this script"
     if result.score is not None:
         return f"{result.score:.3f}"
     ranked = sorted(result.probabilities.items(), key=lambda item: -item[1])

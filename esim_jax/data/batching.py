@@ -15,7 +15,7 @@ from jaxtyping import Int
 from esim_jax.batch import Batch, Lexicon
 from esim_jax.data.corpus import Corpus
 from esim_jax.data.packing import Placement, packing_grid, place
-from esim_jax.data.text.vocabulary import BOS, EOS, PADDING, RESERVED, Vocabulary
+from esim_jax.text.vocabulary import BOS, EOS, PADDING, RESERVED, Vocabulary
 
 # A pair's bucket is the first of these lengths that its longer sentence fits in, and is the length
 # of its batch's rows. Each costs a compilation; 24 holds nine in ten of SNLI's pairs.
@@ -43,7 +43,7 @@ class Shard(NamedTuple):
     placement: Placement
 
 
-class Layout(NamedTuple):
+class BatchShards(NamedTuple):
     """A training batch before its arrays are made. Hosts must agree on the largest `rows`."""
 
     shards: list[Shard]
@@ -128,7 +128,9 @@ class Batcher:
             batches.append(np.pad(spare, (0, size - len(spare)), constant_values=-1)[None])
         return rng.permutation(np.concatenate(batches))
 
-    def layout(self, pairs: Int[np.ndarray, "size"], devices: int, local: Sequence[int]) -> Layout:
+    def shard(
+        self, pairs: Int[np.ndarray, "size"], devices: int, local: Sequence[int]
+    ) -> BatchShards:
         """Pack a planned batch's shards for a host's `local` devices, and no others."""
         example_index = np.arange(len(pairs), dtype=np.int32).reshape(-1, devices).T[local]
         bucket = self._buckets[pairs[pairs >= 0]].max()
@@ -143,12 +145,12 @@ class Batcher:
         while rows < max(shard.placement.rows for shard in shards):
             rows += math.ceil(rows * growth)
             growth = _LATER_GROWTH
-        return Layout(shards, example_index, seq_len, rows)
+        return BatchShards(shards, example_index, seq_len, rows)
 
-    def training_batch(self, layout: Layout) -> Batch:
+    def training_batch(self, sharded: BatchShards) -> Batch:
         """Make a training batch's arrays."""
-        batch = self._batch(layout.shards, layout.seq_len, layout.rows)
-        return batch._replace(example_index=layout.example_index)
+        batch = self._batch(sharded.shards, sharded.seq_len, sharded.rows)
+        return batch._replace(example_index=sharded.example_index)
 
     def scoring_batches(self, devices: int) -> Iterator[tuple[Batch, np.ndarray]]:
         """Yield every pair once, in batches and as indices. Any input gets the same few shapes."""
@@ -258,7 +260,7 @@ class Batcher:
         sizes.append(seq_len * rows + 1)  # a word for every slot, and the padding
         num_words = max(map(len, used))
         size = next(size for size in sizes if size >= num_words)
-        entries = np.stack([np.pad(indices, (0, size - len(indices))) for indices in used])
+        rows_used = np.stack([np.pad(indices, (0, size - len(indices))) for indices in used])
         packing = [
             packing_grid(shard_lengths.ravel(), shard.placement, seq_len, rows)
             for shard_lengths, shard in zip(lengths, shards, strict=True)
@@ -267,7 +269,7 @@ class Batcher:
         if len(self.corpus.children):
             children = self.corpus.children[self._token_index(pairs, seq_len)].astype(np.int32)
         return Batch(
-            lexicon=Lexicon(*(column.take(entries, axis=0) for column in self.lexicon)),
+            lexicon=Lexicon(*(column.take(rows_used, axis=0) for column in self.lexicon)),
             words=np.stack(local_words),
             lengths=lengths,
             packing=np.stack(packing),

@@ -5,7 +5,7 @@ import itertools
 import json
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,11 +14,10 @@ from jaxtyping import Bool, Int, UInt
 
 from esim_jax.config import Config
 from esim_jax.data.pairs import Pair, sentence_key
-from esim_jax.data.teacher import SoftLabels
-from esim_jax.data.text.subwords import Subwords
-from esim_jax.data.text.tokenizers import tokenize
-from esim_jax.data.text.trees import Tree, full_tree, read_parse
+from esim_jax.data.soft_labels import SoftLabels
 from esim_jax.errors import EsimError
+from esim_jax.text.trees import Tree, full_tree, read_parse
+from esim_jax.text.vocabulary import Tokenizer
 
 _PAIRS_AT_ONCE = 1 << 16
 
@@ -57,19 +56,13 @@ class Corpus:
     def word_counts(self) -> Int[np.ndarray, "words"]:
         """Count how often the pairs use each word."""
         counts = np.zeros(len(self.words), np.int64)
-        for tokens, _ in self._in_parts():
+        for first in range(0, len(self), _PAIRS_AT_ONCE):  # in parts that bound the memory
+            starts = self.starts[first : first + _PAIRS_AT_ONCE].ravel()
+            lengths = self.lengths[first : first + _PAIRS_AT_ONCE].ravel()
+            positions = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+            tokens = self.tokens[np.repeat(starts, lengths) + positions]
             counts += np.bincount(tokens, minlength=len(counts))
         return counts
-
-    def with_legacy_keys(self) -> Self:
-        """Return the corpus with keys from tokens, by which format version 2 drew negatives."""
-        digests = (hashlib.blake2b(word.encode(), digest_size=8).digest() for word in self.words)
-        word_keys = np.frombuffer(b"".join(digests), np.uint64)
-        keys = []
-        for tokens, positions in self._in_parts():
-            mixed = word_keys[tokens] * np.uint64(0x9E3779B97F4A7C15) ** positions.astype(np.uint64)
-            keys.append(np.add.reduceat(mixed ^ mixed >> 29, np.flatnonzero(positions == 0)))
-        return replace(self, keys=np.concatenate(keys).reshape(-1, 2))
 
     def digest(self) -> str:
         """Return the SHA-256 by which a run recognises its data. It is part of the format."""
@@ -81,29 +74,26 @@ class Corpus:
             digest.update(np.ascontiguousarray(values).ravel().data)
         return digest.hexdigest()
 
-    def _in_parts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the pairs' tokens and their positions, in parts that bound the memory."""
-        for first in range(0, len(self), _PAIRS_AT_ONCE):
-            starts = self.starts[first : first + _PAIRS_AT_ONCE].ravel()
-            lengths = self.lengths[first : first + _PAIRS_AT_ONCE].ravel()
-            positions = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
-            yield self.tokens[np.repeat(starts, lengths) + positions], positions
-
 
 def sentence_hash(text: str) -> bytes:
     """Return eight bytes that are equal for the same sentence."""
     return hashlib.blake2b(sentence_key(text).encode(), digest_size=8).digest()
 
 
+def pair_keys(keys: UInt[np.ndarray, "pairs 2"]) -> UInt[np.ndarray, "pairs"]:
+    """Combine two sentences' hashes into one for the pair, in that order."""
+    return keys @ np.array([3, 1], np.uint64)
+
+
 def tokenize_side(
-    pair: Pair, side: int, config: Config, subwords: Subwords | None = None
+    pair: Pair, side: int, config: Config, tokenizer: Tokenizer
 ) -> tuple[list[str], Tree]:
     """Return one sentence's tokens and tree. An empty sentence is one token, which is unknown."""
     text = pair.texts[side]
     if config.model.trees != "parse":
-        tokens = (subwords(text) if subwords else tokenize(text, config.data.tokenizer)) or [""]
-        leaves = min(len(tokens), config.data.max_tokens)
-        return tokens, full_tree(leaves) if config.model.trees == "full" else []
+        tokens = tokenizer(text) or [""]
+        kept = min(len(tokens), config.data.max_tokens)
+        return tokens, full_tree(kept) if config.model.trees == "full" else []
     where = f"{pair.origin}: " if pair.origin else ""
     if not pair.parses[side].strip():
         if not text.strip():
@@ -113,12 +103,13 @@ def tokenize_side(
             "and hypothesis_parse; for raw text, train the parser-free snli_full_tree"
         )
     try:
-        return read_parse(pair.parses[side], config.data.max_tokens)
+        leaves, tree = read_parse(pair.parses[side], config.data.max_tokens)
     except ValueError as error:
         raise EsimError(f"{where}not a binary parse like '( ( A dog ) barks )': {error}") from None
+    return list(map(tokenizer.fold, leaves)), tree
 
 
-def build_corpus(pairs: Iterable[Pair], config: Config, subwords: Subwords | None = None) -> Corpus:
+def build_corpus(pairs: Iterable[Pair], config: Config, tokenizer: Tokenizer) -> Corpus:
     """Tokenise pairs."""
     max_tokens = config.data.max_tokens
     words: dict[str, int] = defaultdict(itertools.count().__next__)
@@ -130,7 +121,7 @@ def build_corpus(pairs: Iterable[Pair], config: Config, subwords: Subwords | Non
     keys = bytearray()
     for pair in pairs:
         for side in 0, 1:
-            sentence, tree = tokenize_side(pair, side, config, subwords)
+            sentence, tree = tokenize_side(pair, side, config, tokenizer)
             tokens.extend(map(words.__getitem__, sentence[:max_tokens]))
             lengths.append(len(sentence))
             keys += sentence_hash(pair.texts[side] or pair.parses[side])

@@ -5,17 +5,29 @@ grades need no network of their own, and the predicted grade is that probability
 """
 
 import math
+import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from esim_jax.data.labels import UNLABELLED, is_fraction, is_number, positive_index, to_number
+from esim_jax.data.labels import (
+    UNLABELLED,
+    hides_labels,
+    is_fraction,
+    is_number,
+    positive_index,
+    to_number,
+)
 from esim_jax.data.pairs import Pair
 from esim_jax.errors import EsimError
 
 GRADE_LABELS = ("low", "high")
+
+_MAX_STRAY_SHARE = 0.02  # of the rows, in a run of grades that lies far from all others
+_STRAY_GAP = 3  # times the range of those others
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
 
 class GradeRange(NamedTuple):
@@ -60,21 +72,64 @@ def parse_grades(labels: Sequence[str], pairs: Iterable[Pair]) -> Float[np.ndarr
             f"{pair.origin}: the grade {pair.label[:30]!r} is not a finite number. Correct it, "
             "give it a number with data.map_labels, or leave it out with data.ignore_labels"
         )
-    return np.array([to_number(label) if label else math.nan for label in labels])
+    missing = (UNLABELLED, "-1") if hides_labels(labels) else (UNLABELLED,)
+    return np.array([math.nan if label in missing else to_number(label) for label in labels])
 
 
-def find_range(name: str, grades: Float[np.ndarray, "grades"], pairs: Iterable[Pair]) -> GradeRange:
-    """Return the range of some grades. `pairs` are read only to name a row in an error."""
-    grades = grades[~np.isnan(grades)]
-    if not len(grades):
+def find_range(name: str, pairs: Sequence[Pair]) -> GradeRange:
+    """Return the range of some pairs' grades, unless a stray one would set it."""
+    labels = list({pair.label for pair in pairs})
+    by_label = dict(zip(labels, parse_grades(labels, pairs), strict=True))
+    graded = [pair for pair in pairs if not math.isnan(by_label[pair.label])]
+    if not graded:
         raise EsimError(f"{name}: no row has a grade; choose the column with data.columns")
+    grades = np.array([by_label[pair.label] for pair in graded])
     if grades.min() == grades.max():
-        pair = next(pair for pair in pairs if pair.label)
         raise EsimError(
-            f"{pair.origin}: the grade is {pair.label}, as in every other row, so there is nothing "
-            "to learn; choose the column of grades with data.columns"
+            f"{graded[0].origin}: the grade is {graded[0].label}, as in every other row, so there "
+            "is nothing to learn; choose the column of grades with data.columns"
         )
+    num_ends = max(1, int(_MAX_STRAY_SHARE * len(grades)))
+    usual = np.sort(grades)[num_ends:-num_ends]
+    if len(np.unique(usual)) > 2:
+        distances = np.maximum(grades - usual[-1], usual[0] - grades)
+        if distances.max() > _STRAY_GAP * np.ptp(usual):
+            pair = graded[distances.argmax()]
+            raise EsimError(
+                f"{pair.origin}: the grade {pair.label} is far from the usual {usual[0]:g} to "
+                f"{usual[-1]:g}, and would set the scale. Correct it, or leave it out with "
+                f"--ignore-labels={pair.label}"
+            )
     return GradeRange(float(grades.min()), float(grades.max()))
+
+
+class ThousandsCheck:
+    """Refuses a column of numbers in which `1,500` could be 1.5 or 1500."""
+
+    def __init__(self) -> None:
+        self._doubtful: dict[str, str] = {}  # by mark: the first such number, and its place
+        self._decimal_marks: set[str] = set()
+        self._has_hundreds = False
+
+    def add(self, written: str, origin: str) -> None:
+        """Take the next cell."""
+        written = written.strip()
+        grouped = _GROUPED.fullmatch(written)
+        if grouped:
+            self._doubtful.setdefault(grouped[1], f"{origin}: {written!r}")
+        elif is_fraction(written):
+            self._decimal_marks.add("," if "," in written else ".")
+        elif written.isdecimal() and len(written) >= 3:
+            self._has_hundreds = True
+
+    def finish(self) -> None:
+        """Raise an error unless the other cells have settled what each mark is."""
+        for mark, where in self._doubtful.items():
+            if mark not in self._decimal_marks and (mark == "," or self._has_hundreds):
+                raise EsimError(
+                    f"{where} could have a decimal mark or one of thousands; save the numbers "
+                    "without marks of thousands, and with a decimal point"
+                )
 
 
 def _is_grade(label: str) -> bool:

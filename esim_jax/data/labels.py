@@ -4,16 +4,17 @@ import bisect
 import functools
 import logging
 import re
+import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from esim_jax.config import ReadOptions
-from esim_jax.data.text.tokenizers import normalize
 from esim_jax.errors import EsimError
+from esim_jax.text.tokenizers import normalize
 
 log = logging.getLogger(__name__)
 
 NLI_LABELS = ("entailment", "neutral", "contradiction")
-COMMON_LABELS = {*NLI_LABELS, "-", "-1", "0", "1", "2", "yes", "no", "true", "false"}
+USUAL_LABELS = {*NLI_LABELS, "-", "-1", "0", "1", "2", "yes", "no", "true", "false"}
 UNLABELLED = ""
 # The labels of pairs whose layout implies them.
 NON_MATCH = "0"
@@ -25,7 +26,7 @@ _GRADES_ADVICE = (
     f"them, set {_CUT_OPTION}"
 )
 _MEANS_A_MATCH = (
-    "1", "yes", "true", "y", "t", "match", "same", "similar", "duplicate", "paraphrase",
+    "1", "yes", "true", "y", "t", "match", "matched", "same", "similar", "duplicate", "paraphrase",
     "equivalent", "relevant", "correct", "positive", "pos", "entailment", "是", "相似", "匹配",
 )  # fmt: skip
 _SPELLINGS = {
@@ -78,9 +79,9 @@ def parse_cuts(text: str) -> list[float]:
 
 
 def parse_label_map(text: str) -> dict[str, str]:
-    """Parse `old=new,old=new`."""
-    entries = [entry.split("=") for entry in text.split(",")] if text else []
-    if any(len(entry) != 2 for entry in entries):
+    """Parse `old=new,old=new`. An old label may have commas."""
+    entries = re.findall("([^=]*)=([^=,]*)(?:,|$)", text)
+    if ",".join(map("=".join, entries)) != text:
         raise EsimError(f"the label map {text!r} must have the form old=new,old=new")
     return {normalize_label(old): normalize_label(new) for old, new in entries}
 
@@ -109,13 +110,14 @@ def label_reader(options: ReadOptions, class_names: Sequence[str] = ()) -> Calla
 def choose_labels(name: str, counts: Mapping[str, int]) -> tuple[str, ...]:
     """Return the labels of a model that is trained on rows with these label counts."""
     labels = counts.keys() - {UNLABELLED}
-    if labels in ({"-1"}, {"-1", *_DIGITS}):
-        labels.remove("-1")
+    if labels == {"-1"} or hides_labels(labels):
+        labels.discard("-1")
     if {_SPELLINGS.get(label, label) for label in labels} == set(NLI_LABELS):
         return NLI_LABELS
     if labels == {"-1", "0", "1"} and counts["-1"] * 2 < min(counts["0"], counts["1"]):
-        log.warning(
-            "%s: few rows have the label -1; if it means none, set data.ignore_labels=-1", name
+        raise EsimError(
+            f"{name}: few rows have the label -1, beside 0 and 1. If it means no label, set "
+            "data.ignore_labels=-1; if it is a class, rename it with data.map_labels=-1=NAME"
         )
     rows = sum(counts[label] for label in labels)
     _check_label_column(name, labels, rows)
@@ -165,7 +167,8 @@ def positive_index(labels: Sequence[str], positive_label: str) -> int | None:
 def require_positive(labels: Sequence[str], positive_label: str, purpose: str) -> int:
     """Return which label means a match, or raise an error that says what `purpose` needs."""
     if len(labels) != 2:
-        advice = _GRADES_ADVICE if _look_graded(labels) else "Merge some with data.map_labels"
+        advice = "Train on two, merged with data.map_labels, or predict each label's probability"
+        advice = _GRADES_ADVICE if _look_graded(labels) else advice
         raise EsimError(
             f"{purpose} needs two labels, a match and a non-match, not {_listed(labels)}. {advice}"
         )
@@ -187,32 +190,44 @@ def in_order(labels: Collection[str]) -> tuple[str, ...]:
     return tuple(sorted(labels))
 
 
+def as_model_labels(labels: Collection[str], model_labels: Sequence[str]) -> dict[str, int]:
+    """Return the index among a model's labels of each label that stands for one of them."""
+    aliases = _DIGITS if set(labels) == set(_DIGITS) else _INITIALS
+    if set(model_labels) == set(NLI_LABELS) and set(labels) <= set(aliases):
+        log.info("taking %s as %s", ", ".join(aliases), ", ".join(NLI_LABELS))
+        return {label: model_labels.index(NLI_LABELS[aliases.index(label)]) for label in labels}
+    by_spelling = {_SPELLINGS.get(label, label): i for i, label in enumerate(model_labels)}
+    spelt = {label: by_spelling.get(_SPELLINGS.get(label, label)) for label in labels}
+    index = {label: i for label, i in spelt.items() if i is not None}
+    return index | {label: i for i, label in enumerate(model_labels) if label in labels}
+
+
 def match_labels(name: str, labels: Sequence[str], model_labels: Sequence[str]) -> list[int]:
     """Return each label's index among a model's, or -1 if its rows are to be left out."""
-    index = {label: i for i, label in enumerate(model_labels)}
     present = set(labels) - {UNLABELLED}
-    if "-1" not in index and (present == {"-1"} or set(_DIGITS) <= present | index.keys()):
+    if "-1" not in model_labels and (present == {"-1"} or hides_labels({*present, *model_labels})):
         present.discard("-1")
     if not present:
         raise no_labels(name)
-    by_spelling = {_SPELLINGS.get(label, label): i for label, i in index.items()}
-    for label in present - index.keys():
-        if _SPELLINGS.get(label, label) in by_spelling:
-            index[label] = by_spelling[_SPELLINGS.get(label, label)]
-    aliases = _DIGITS if present == set(_DIGITS) else _INITIALS
-    if set(model_labels) == set(NLI_LABELS) and present <= set(aliases):
-        log.info("%s: taking %s as %s", name, ", ".join(aliases), ", ".join(NLI_LABELS))
-        index = {alias: index[label] for alias, label in zip(aliases, NLI_LABELS, strict=True)}
+    index = as_model_labels(present, model_labels)
     if present <= index.keys():
-        return [index[label] if label in present else -1 for label in labels]
+        return [index.get(label, -1) for label in labels]
     if any(map(is_fraction, present)):
         raise EsimError(f"{name} holds fractional scores, and the model has none. {_GRADES_ADVICE}")
     advice = f". {_GRADES_ADVICE}" if _look_graded(present) else ""
+    unknown = sorted(present - index.keys())[:10]
+    example = shlex.quote(",".join(f"{label[:60]}={model_labels[0]}" for label in unknown))
     raise EsimError(
         f"{name} has the labels {_listed(present)}, and the model has {_listed(model_labels)}; "
-        "rename the file's with data.map_labels (--map-labels old=new,...), or the model's with "
-        f"--map-predictions{advice}"
+        f"rename the file's with data.map_labels, as in --map-labels {example}, or in eval the "
+        f"model's with --map-predictions{advice}"
     )
+
+
+def hides_labels(labels: Collection[str]) -> bool:
+    """Return whether -1 means no label, as it does beside 0, 1 and 2 and no other negative."""
+    others = set(labels) - {"-1", UNLABELLED}
+    return set(_DIGITS) <= others and not any(label.startswith("-") for label in others)
 
 
 def no_labels(name: str) -> EsimError:

@@ -15,7 +15,7 @@ from jaxtyping import Bool, Int
 from esim_jax.data.corpus import Corpus
 from esim_jax.data.labels import NON_MATCH, positive_index
 from esim_jax.data.pairs import Pair, sentence_key
-from esim_jax.data.teacher import SoftLabels
+from esim_jax.data.soft_labels import SoftLabels
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +119,7 @@ class Negatives:
 
 
 def with_negatives(
-    pairs: Iterable[Pair], positive_label: str, others: Iterable[Pair] = (), *, legacy: bool = False
+    pairs: Iterable[Pair], positive_label: str, others: Iterable[Pair] = ()
 ) -> Iterator[Pair]:
     """Add sampled negatives to evaluation data that has only positive pairs.
 
@@ -129,7 +129,6 @@ def with_negatives(
         pairs: The data. If it has any other label, it passes unchanged.
         positive_label: The label that means a match, if that is not plain.
         others: More pairs, whose second sentences can be drawn too.
-        legacy: Whether to draw as format version 2 did.
     """
     given = list(pairs)
     yield from given
@@ -140,7 +139,7 @@ def with_negatives(
     numbers: dict[str, int] = {}
 
     def number(text: str) -> int:
-        return numbers.setdefault(text if legacy else sentence_key(text), len(numbers))
+        return numbers.setdefault(sentence_key(text), len(numbers))
 
     matches = [list(map(number, pair.texts)) for pair in everything if pair.label]
     pool = list({number(pair.hypothesis): pair.hypothesis for pair in everything}.items())
@@ -154,7 +153,7 @@ def with_negatives(
         second = np.array([candidate for candidate, _ in drawn])
         first = np.full_like(second, query)
         barred = known.are_linked(first, second)
-        if legacy or barred.mean() > 0.9:
+        if barred.mean() > 0.9:
             barred = known.are_matches(first, second)
         for index in np.flatnonzero(~barred):
             text = drawn[index][1]

@@ -1,14 +1,19 @@
 """A sentence pair, and the columns that it came from."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
+from esim_jax.config import DataConfig
 from esim_jax.data.labels import UNLABELLED
-from esim_jax.data.text.tokenizers import normalize
+from esim_jax.text.tokenizers import normalize
 
 MAX_BLOCK_PAIRS = 8192
 MAX_BLOCK_CHARACTERS = 1 << 24
+
+# What a caller needs. With "relevance", the layout may imply the labels: two texts are a match,
+# and a query may have further columns, or lists, of matches and non-matches.
+LabelKind = Literal["none", "classes", "grades", "relevance"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,17 @@ class Roles:
         return roles | dict.fromkeys(self.negatives, "negative")
 
 
+@dataclass(frozen=True)
+class Reading:
+    """How a model's training data was read. New data is read likewise, where that fits."""
+
+    data: DataConfig = field(default_factory=DataConfig)
+    labels: tuple[str, ...] = ()
+    roles: tuple[Roles, ...] = ()  # one for each layout among the training files
+    is_ordered: bool = False  # whether it matters to the model which text is first
+    labels_optional: bool = False  # with a teacher, two texts alone are an unlabelled pair
+
+
 class Pair(NamedTuple):
     """Two sentences and their label, as every source gives them."""
 
@@ -42,7 +58,7 @@ class Pair(NamedTuple):
     parses: tuple[str, str] = ("", "")
     fields: Mapping[str, Any] = {}  # the row as it came
     origin: str = ""  # for messages: a file and a line
-    split: str = ""  # train, dev or test, if a column says so
+    split: str = ""  # what a column of splits says, if there is one
     roles: Roles = Roles()
 
     @property

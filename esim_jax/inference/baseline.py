@@ -10,9 +10,9 @@ import scipy  # its parts are slow to import, and load on first use
 from jaxtyping import Float
 
 from esim_jax.data.pairs import Pair
-from esim_jax.data.text.tokenizers import tokenize
 from esim_jax.inference.gold import Gold
 from esim_jax.inference.metrics import METRIC_NAMES, classification_metrics, correlations
+from esim_jax.text.tokenizers import tokenize
 
 _FOLDS = 5
 _MAX_CHARACTERS = 4000
@@ -46,8 +46,14 @@ def lexical_baseline(pairs: Sequence[Pair], gold: Gold) -> dict[str, float]:
     return {key: report[key] for key in METRIC_NAMES if report.get(key) is not None}
 
 
+def overlaps(pairs: Sequence[Pair]) -> Float[np.ndarray, "pairs"]:
+    """Return the cosine of each pair's TF-IDF vectors."""
+    sentences = _analyse({text for pair in pairs for text in pair.texts})
+    return np.array([_overlap(sentences[p.premise], sentences[p.hypothesis])[0] for p in pairs])
+
+
 def _analyse(texts: set[str]) -> dict[str, _Sentence]:
-    tokens = {text: tokenize(text[:_MAX_CHARACTERS].casefold(), "scripts") for text in texts}
+    tokens = {text: tokenize(text[:_MAX_CHARACTERS].casefold()) for text in texts}
     frequencies = Counter(word for words in tokens.values() for word in set(words))
     idf = {word: 1 + math.log((1 + len(texts)) / (1 + n)) for word, n in frequencies.items()}
 

@@ -1,5 +1,6 @@
 """Evaluate models on labelled pairs: the report of `eval`, and the mistakes."""
 
+import dataclasses
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from esim_jax.data.corpus import pair_keys, sentence_hash
 from esim_jax.data.grades import GradeRange
 from esim_jax.data.pairs import Pair, in_blocks
 from esim_jax.errors import EsimError
@@ -17,6 +19,7 @@ from esim_jax.inference.metrics import LogProbabilities, average
 from esim_jax.inference.results import Prediction
 from esim_jax.inference.scorer import Scorer, score_blocks
 from esim_jax.logs import ProgressBar
+from esim_jax.storage.spec import ModelSpec
 
 log = logging.getLogger(__name__)
 
@@ -32,13 +35,17 @@ class Evaluation:
     members: Float[np.ndarray, "members pairs model_labels"]  # log-probabilities
     label_map: Int[np.ndarray, "model_labels"]  # each model label's index in `gold.labels`
     truncated: Bool[np.ndarray, "pairs"]
+    unreadable: Bool[np.ndarray, "pairs"]
     skipped: int
+    trained_on: int | None  # how many of the pairs were trained on, if that is known
 
     def report(self, by: Sequence[str], member_names: Sequence[str]) -> dict[str, Any]:
         """Return the object that `eval --json` prints."""
         scores, predicted = self.mapped()
         report = self.gold.metrics(scores, predicted)
         report["skipped"] = self.skipped
+        report["unreadable"] = int(self.unreadable.sum())
+        report["trained_on"] = self.trained_on
         report["lexical_baseline"] = lexical_baseline(self.pairs, self.gold)
         if len(self.members) > 1:
             report["members"] = [
@@ -64,10 +71,11 @@ class Evaluation:
         if gold.grade_range:
             severity = abs(gold.predicted_grades(scores) - gold.values)
             is_wrong = severity > _MISTAKEN_SHARE * np.ptp(gold.grade_range)
-        rows = np.flatnonzero(is_wrong)
+        rows = np.flatnonzero(is_wrong | self.unreadable)
         rows = rows[np.argsort(-severity[rows], kind="stable")]
+        flags = self.truncated[rows], self.unreadable[rows]
         results = to_predictions(
-            gold.labels, scores[rows], self.truncated[rows], gold.grade_range, predicted[rows]
+            gold.labels, scores[rows], *flags, gold.grade_range, predicted[rows]
         )
         return zip((self.pairs[row] for row in rows), results, strict=True)
 
@@ -88,6 +96,7 @@ def to_predictions(
     labels: Sequence[str],
     log_probabilities: LogProbabilities,
     truncated: np.ndarray,
+    unreadable: np.ndarray,
     grade_range: GradeRange | None,
     predicted: np.ndarray | None = None,
 ) -> Iterator[Prediction]:
@@ -97,9 +106,13 @@ def to_predictions(
     grades = [None] * len(best)
     if grade_range:
         grades = grade_range.to_grade(probabilities[:, -1]).tolist()
-    columns = best.tolist(), probabilities.tolist(), truncated.tolist(), grades
-    for label, row, is_truncated, grade in zip(*columns, strict=True):
-        yield Prediction(labels[label], dict(zip(labels, row, strict=True)), is_truncated, grade)
+    columns = best.tolist(), probabilities.tolist(), truncated.tolist(), grades, unreadable.tolist()
+    for label, row, is_truncated, grade, is_unreadable in zip(*columns, strict=True):
+        shares = dict(zip(labels, row, strict=True))
+        if is_unreadable:
+            yield Prediction(None, shares, is_truncated, unreadable=True)
+        else:
+            yield Prediction(labels[label], shares, is_truncated, grade)
 
 
 def evaluate(
@@ -139,18 +152,32 @@ def evaluate(
     num_empty = sum(not (pair.premise.strip() and pair.hypothesis.strip()) for pair in kept)
     if num_empty:
         log.warning("%s: %d pairs have an empty sentence", name, num_empty)
-    if {"train"} < {pair.split for pair in kept}:
-        log.warning("%s mixes rows marked train with others, and all are scored; see --by", name)
     blocks = []
     with ProgressBar("Scoring", "pairs", len(kept)) as progress:
         for block in score_blocks(scorers, in_blocks(kept)):
             blocks.append(block)
             progress.update(len(block.pairs))
+    unreadable = np.concatenate([block.unreadable for block in blocks])
     return Evaluation(
         pairs=kept,
-        gold=gold,
+        gold=dataclasses.replace(gold, unreadable=unreadable),
+        unreadable=unreadable,
+        trained_on=_count_trained_on(kept, [scorer.spec for scorer in scorers]),
         members=np.concatenate([block.members for block in blocks], axis=1),
         label_map=np.array([labels.index(label) for label in mapped]),
         truncated=np.concatenate([block.truncated for block in blocks]),
         skipped=len(rows) - len(kept),
     )
+
+
+def _count_trained_on(pairs: Sequence[Pair], specs: Sequence[ModelSpec]) -> int | None:
+    """Count the pairs that any of some models was trained on, if one of them knows."""
+    hashes = b"".join(sentence_hash(text) for pair in pairs for text in pair.texts)
+    keys = np.frombuffer(hashes, "<u8").reshape(-1, 2)
+    found = []
+    for spec in specs:
+        if spec.trained_pairs is not None:
+            found.append(np.isin(pair_keys(keys), spec.trained_pairs))
+            if spec.config.model.symmetric:
+                found.append(np.isin(pair_keys(keys[:, ::-1]), spec.trained_pairs))
+    return int(np.any(found, axis=0).sum()) if found else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Shaped
+from jaxtyping import Bool, Shaped
 
 from esim_jax.data.corpus import Corpus, sentence_hash
 from esim_jax.data.grades import GradeRange, are_relevance_grades, parse_grades
@@ -27,24 +27,32 @@ class Gold:
     positive: int | None  # the index of the label that means a match
     grade_range: GradeRange | None = None  # set if `values` are grades
     is_ranked: bool = True  # whether ranking metrics can apply
+    unreadable: Bool[np.ndarray, "pairs"] | None = None  # the pairs that got no answer
 
     def select(self, rows: Any) -> Self:
         """Return the answers for some of the pairs."""
-        return dataclasses.replace(self, values=self.values[rows], queries=self.queries[rows])
+        unreadable = None if self.unreadable is None else self.unreadable[rows]
+        return dataclasses.replace(
+            self, values=self.values[rows], queries=self.queries[rows], unreadable=unreadable
+        )
 
     def metrics(
         self, log_probabilities: LogProbabilities, predicted: np.ndarray | None = None
     ) -> dict[str, Any]:
         """Score a model's output. `predicted` labels default to the likeliest."""
+        unreadable = (
+            np.zeros(len(self.values), bool) if self.unreadable is None else self.unreadable
+        )
         if self.grade_range:
             report = self._graded_metrics(self.grade_range, log_probabilities)
         else:
             predicted = log_probabilities.argmax(axis=1) if predicted is None else predicted
             report = metrics.classification_metrics(
-                self.labels, self.values, predicted, log_probabilities
+                self.labels, self.values, np.where(unreadable, -1, predicted), log_probabilities
             )
         if self.positive is not None:
-            report |= self.ranking_metrics(metrics.log_odds(log_probabilities, self.positive))
+            odds = metrics.log_odds(log_probabilities, self.positive)
+            report |= self.ranking_metrics(np.where(unreadable, -np.inf, odds))
         return report
 
     def ranking_metrics(self, scores: np.ndarray) -> dict[str, Any]:
@@ -93,10 +101,16 @@ def gold_of_pairs(
         values = [grade_range.high if i == match else grade_range.low for i in range(len(present))]
     elif grade_range or (is_ranker and is_graded):
         values = parse_grades(present, pairs)
-        grade_range = grade_range or GradeRange(min(values.min(), 0), max(values.max(), 1))
+        grade_range = grade_range or GradeRange(
+            min(np.nanmin(values), 0), max(np.nanmax(values), 1)
+        )
     else:
         values = match_labels(name, present, labels)
-    by_label = {k: v for k, v in zip(present, values, strict=True) if grade_range or v >= 0}
+    by_label = {
+        k: v
+        for k, v in zip(present, values, strict=True)
+        if (not np.isnan(v) if grade_range else v >= 0)
+    }
     kept = [pair for pair in pairs if pair.label in by_label]
     return kept, Gold(
         labels=labels,

@@ -37,12 +37,13 @@ def classification_metrics(
     predicted: Int[np.ndarray, "pairs"],
     log_probabilities: LogProbabilities,
 ) -> dict[str, Any]:
-    """Return accuracy, F1 and their kin. Macro F1 averages the labels that occur."""
+    """Return accuracy, F1 and their kin. A prediction of -1 is no answer, and so wrong."""
     count = len(labels)
     total = len(gold)
-    confusion = np.bincount(gold * count + predicted, minlength=count**2).reshape(count, count)
+    cells = (gold * count + predicted)[predicted >= 0]
+    confusion = np.bincount(cells, minlength=count**2).reshape(count, count)
     correct = confusion.diagonal()
-    support = confusion.sum(axis=1)
+    support = np.bincount(gold, minlength=count)
     chosen = confusion.sum(axis=0)
     f1 = 2 * correct / np.maximum(support + chosen, 1)
     metrics = {
@@ -50,7 +51,7 @@ def classification_metrics(
         "accuracy_interval": list(wilson_interval(int(correct.sum()), total)),
         "examples": total,
         "loss": float(-log_probabilities[np.arange(total), gold].mean()),
-        "macro_f1": float(f1[support + chosen > 0].mean()),
+        "macro_f1": float(f1[support + chosen > 0].mean()),  # of the labels that occur
         "majority_baseline": float(support.max() / total),
         "labels": {
             label: {

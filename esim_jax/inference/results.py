@@ -12,10 +12,13 @@ class Prediction:
     """A model's answer for one pair.
 
     Attributes:
-        prediction: The likeliest label. For a graded model it is `low` or `high`.
+        prediction: The likeliest label. For a graded model it is `low` or `high`. It is None
+            if the pair is unreadable.
         probabilities: Each label's probability.
         truncated: Whether a sentence was over the length limit.
         score: For a graded model, the predicted grade on the training data's scale.
+        unreadable: Whether most letters of a sentence are in no word or piece that the model has.
+            The probabilities are then equal.
 
     Example:
         >>> (result,) = esim_jax.load().predict([("A man plays a guitar.", "Nobody plays.")])
@@ -23,10 +26,11 @@ class Prediction:
         ('contradiction', False)
     """
 
-    prediction: str
+    prediction: str | None
     probabilities: dict[str, float]
     truncated: bool = False
     score: float | None = None
+    unreadable: bool = False
 
 
 @dataclass(frozen=True, eq=False)

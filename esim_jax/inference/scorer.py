@@ -14,11 +14,11 @@ from esim_jax import devices
 from esim_jax.batch import Batch
 from esim_jax.data.batching import Batcher
 from esim_jax.data.pairs import Pair
-from esim_jax.data.text.vocabulary import warn_if_unknown
 from esim_jax.devices import AXIS, REPLICATED, SHARDED
 from esim_jax.model.esim import ESIM
 from esim_jax.model.network import Params, build_network, run_network
 from esim_jax.storage.spec import ModelSpec
+from esim_jax.text.vocabulary import warn_if_unknown
 
 log = logging.getLogger(__name__)
 
@@ -97,6 +97,7 @@ class ScoredBlock(NamedTuple):
     pairs: list[Pair]
     members: Float[np.ndarray, "members pairs labels"]
     truncated: Bool[np.ndarray, "pairs"]
+    unreadable: Bool[np.ndarray, "pairs"]  # these have equal probabilities
 
 
 def score_blocks(scorers: Sequence[Scorer], blocks: Iterable[list[Pair]]) -> Iterator[ScoredBlock]:
@@ -107,10 +108,14 @@ def score_blocks(scorers: Sequence[Scorer], blocks: Iterable[list[Pair]]) -> Ite
     labels = scorers[0].spec.labels
     has_warned = False
     num_truncated = 0
+    num_unreadable = 0
     for block in blocks:
         members = []
         truncated = np.zeros(len(block), bool)
+        unreadable = np.zeros(len(block), bool)
         for scorer in scorers:
+            can_read = scorer.spec.vocabulary.can_read
+            unreadable |= [not all(map(can_read, pair.texts)) for pair in block]
             batcher = scorer.spec.batcher(block)
             counts = batcher.corpus.word_counts()
             has_warned = has_warned or warn_if_unknown("the input", batcher.unknown, counts)
@@ -118,7 +123,11 @@ def score_blocks(scorers: Sequence[Scorer], blocks: Iterable[list[Pair]]) -> Ite
             members.append(scorer.log_probabilities(batcher)[:, order])
             truncated |= batcher.corpus.truncated
         num_truncated += int(truncated.sum())
-        yield ScoredBlock(block, np.stack(members), truncated)
+        num_unreadable += int(unreadable.sum())
+        scores = np.where(unreadable[:, None], -np.log(len(labels)), np.stack(members))
+        yield ScoredBlock(block, scores, truncated, unreadable)
+    if num_unreadable:
+        log.warning("%d pairs get no answer: the model cannot read their script", num_unreadable)
     if num_truncated:
         max_tokens = min(scorer.spec.config.data.max_tokens for scorer in scorers)
         log.warning("%d pairs have a sentence truncated to %d tokens", num_truncated, max_tokens)

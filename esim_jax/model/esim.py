@@ -12,7 +12,7 @@ from esim_jax import config
 from esim_jax.model import matching
 from esim_jax.model.functional import POOLINGS, attend
 from esim_jax.model.inputs import PaddedPairs, Tokens, stack_sides
-from esim_jax.model.layers import ENCODERS, Dense, Enhancement, PairDropout
+from esim_jax.model.layers import SEQUENCE_LAYERS, Dense, Enhancement, PairDropout
 
 
 class Output(NamedTuple):
@@ -62,10 +62,10 @@ class ESIM(nn.Module):
     hidden_size: int = 300
     dropout: float = 0.5
     dtype: DTypeLike = jnp.float32
-    encoder: config.Encoder = "lstm"
+    encoder: config.SequenceLayer = "lstm"
     attention: config.Attention = "both"
     enhancement: config.Enhancement = "full"
-    composition: config.Encoder = "lstm"
+    composition: config.SequenceLayer = "lstm"
     pooling: config.Pooling = "mean_max"
     exact_match: bool = False
     soft_match: bool = False
@@ -129,11 +129,11 @@ class ESIM(nn.Module):
         """Concatenate each token's trainable vector and its frozen one."""
         shape = self.vocabulary_size, self.embedding_size
         table = jnp.asarray(self.param("embedding", nn.initializers.normal(1), shape))
-        return jnp.concatenate([table[pairs.ids], pairs.vectors], axis=-1)[pairs.entries]
+        return jnp.concatenate([table[pairs.ids], pairs.vectors], axis=-1)[pairs.rows]
 
     def sequence_layer(self, kind: str, name: str) -> nn.Module:
         """Create the encoding layer or the composition layer."""
-        return ENCODERS[kind](self.hidden_size, self.dtype, name=name)
+        return SEQUENCE_LAYERS[kind](self.hidden_size, self.dtype, name=name)
 
     def features(self, pairs: PaddedPairs, embedded: Tokens) -> list[Tokens]:
         """Return the match features that are switched on, each one number for every token."""
@@ -143,7 +143,7 @@ class ESIM(nn.Module):
         if self.soft_match:
             vectors = jax.lax.stop_gradient(embedded)
             if pairs.vectors.size:
-                vectors = pairs.vectors[pairs.entries]
+                vectors = pairs.vectors[pairs.rows]
             features.append(matching.soft_match(pairs, vectors))
         if self.rarity:
             features.append(pairs.rarity)

@@ -34,10 +34,10 @@ class PaddedPairs(NamedTuple):
     """A batch of pairs. The axis of size 2 is the side: premise, then hypothesis.
 
     Attributes:
-        ids: The rows of the trainable table that the batch uses.
-        vectors: The frozen vectors of the same entries.
-        entries: Each token's index in `ids` and `vectors`.
-        words: Numbers that are equal where two tokens' text is, even if both are unknown.
+        ids: The rows of the trainable table that the batch uses: its lexicon.
+        vectors: The frozen vectors of the same words.
+        rows: Each token's row in `ids` and `vectors`.
+        spellings: Numbers that are equal where two tokens' text is, even if both are unknown.
         rarity: Each token's rarity, as in `Lexicon`.
         lengths: Tokens in each sentence.
         example_index: Each pair's index in the global batch, which seeds its dropout.
@@ -45,10 +45,10 @@ class PaddedPairs(NamedTuple):
         fast_for_words: The same, with the shortcuts that an input of word embeddings allows.
     """
 
-    ids: Int[Array, "entries"]
-    vectors: Float[Array, "entries frozen"]
-    entries: Int[Array, "2 pairs seq_len"]
-    words: Int[Array, "2 pairs seq_len"]
+    ids: Int[Array, "lexicon"]
+    vectors: Float[Array, "lexicon frozen"]
+    rows: Int[Array, "2 pairs seq_len"]
+    spellings: Int[Array, "2 pairs seq_len"]
     rarity: Float[Array, "2 pairs seq_len"]
     lengths: Int[Array, "2 pairs"]
     example_index: Int[Array, "pairs"]
@@ -93,16 +93,16 @@ def stack_sides(
         return stack_vectors([x[..., None] for x in sides])[..., 0]
 
     both_ids = stack_numbers(ids)
-    words = both_ids
+    spellings = both_ids
     rarity = jnp.zeros(both_ids.shape)
     if has_match_features:
-        words = stack_numbers([match_inputs[f"{side}_words"] for side in SIDES])
+        spellings = stack_numbers([match_inputs[f"{side}_words"] for side in SIDES])
         rarity = stack_numbers([match_inputs[f"{side}_rarity"] for side in SIDES])
     return PaddedPairs(
         ids=both_ids.ravel(),
         vectors=jax.lax.collapse(stack_vectors(vectors), 0, 3),
-        entries=jnp.arange(both_ids.size).reshape(both_ids.shape),  # one for every token
-        words=words,
+        rows=jnp.arange(both_ids.size).reshape(both_ids.shape),  # one for every token
+        spellings=spellings,
         rarity=rarity,
         lengths=both_lengths,
         example_index=jnp.arange(len(ids[0])),

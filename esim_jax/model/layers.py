@@ -76,7 +76,7 @@ class FeedForward(nn.Module):
         return nn.relu(dense(x, fast))
 
 
-ENCODERS = {"lstm": BiLSTM, "feedforward": FeedForward}
+SEQUENCE_LAYERS = {"lstm": BiLSTM, "feedforward": FeedForward}
 
 
 class Enhancement(nn.Module):

@@ -17,7 +17,7 @@ SCALE = 2  # so that a feature, less a half, runs from -1 to 1
 
 def exact_match(pairs: PaddedPairs) -> Feature:
     """Return 1 for a token whose text is in the other sentence, even if it is unknown."""
-    same = pairs.words[0][:, :, None] == pairs.words[1][:, None, :]
+    same = pairs.spellings[0][:, :, None] == pairs.spellings[1][:, None, :]
     return _best_match(pairs, same.astype(float))
 
 

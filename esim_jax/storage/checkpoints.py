@@ -20,6 +20,7 @@ from esim_jax.errors import EsimError, brief
 from esim_jax.io import is_remote, list_folder
 from esim_jax.logs import root_logger_left_alone
 from esim_jax.storage.folder import damaged
+from esim_jax.storage.migrate import migrate_checkpoint
 
 with root_logger_left_alone():  # Orbax logs while it is imported
     import orbax.checkpoint as ocp
@@ -135,7 +136,7 @@ class Checkpoints:
             raise DamagedCheckpointError(brief(error)) from error
         if any(_checksum(tree) != checksums[name] for name, tree in trees.items()):
             raise DamagedCheckpointError("a checksum is wrong")
-        return trees, progress
+        return migrate_checkpoint(trees), progress
 
     def _verify(self) -> None:
         """Check that the last save can be read back, from its metadata and not its arrays."""
@@ -152,13 +153,14 @@ class Checkpoints:
 
     def _drop_old(self) -> None:
         """Keep the newest two, so that one can stand in for the other, and the best of each."""
-        # Orbax's manager finds the best by metrics that version 1 lacks, and would delete it.
+        # Orbax's manager finds the best by its own metrics, and deletes one that has none.
         steps = self.steps()
         try:
-            kept = {*steps[:2], *(self._read(step, [])[1]["best_step"] for step in steps[:2])}
+            # Until an epoch is chosen, the start of a fine-tuning, step 0, may yet be.
+            best = [self._read(step, [])[1]["best_step"] or 0 for step in steps[:2]]
         except DamagedCheckpointError:
             return
-        for step in set(steps) - kept:
+        for step in set(steps) - {*steps[:2], *best}:
             (self._folder / str(step)).rmtree()
 
     @contextlib.contextmanager

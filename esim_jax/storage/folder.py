@@ -11,35 +11,42 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
 
 from esim_jax import hub
 from esim_jax.cache import cached, file_digest
 from esim_jax.config import Config
 from esim_jax.config_loading import freeze, to_dict
 from esim_jax.data.grades import GradeRange
-from esim_jax.data.labels import are_numbers
-from esim_jax.data.load import TrainedReading
-from esim_jax.data.pairs import Roles
-from esim_jax.data.text.subwords import TOKENIZER_FILE, Subwords
-from esim_jax.data.text.vectors import TABLE_FILE, WORDS_FILE, Vectors
-from esim_jax.data.text.vocabulary import Vocabulary
+from esim_jax.data.pairs import Reading, Roles
 from esim_jax.errors import EsimError, UnknownSettingError, brief
 from esim_jax.io import PathLike, is_remote, locate, reading, write_bytes, writing
-from esim_jax.storage.spec import ModelSpec
-
-FORMAT_VERSION = 3
+from esim_jax.storage.migrate import FORMAT_VERSION, migrate_config, migrate_manifest
+from esim_jax.storage.spec import ModelSpec, reading_of
+from esim_jax.text.subwords import TOKENIZER_FILE, Subwords
+from esim_jax.text.tokenizers import Words
+from esim_jax.text.vectors import TABLE_FILE, WORDS_FILE, Vectors
+from esim_jax.text.vocabulary import Tokenizer, Vocabulary
 
 MANIFEST = "manifest.json"
 CONFIG = "config.json"
 VOCABULARY = "vocabulary.json"
 WEIGHTS = "weights.safetensors"
 CARD = "README.md"
-SPEC_FILES = (MANIFEST, CONFIG, VOCABULARY, TABLE_FILE, WORDS_FILE, TOKENIZER_FILE)
+DEV_ROWS = "dev_rows.json"
+TRAINED_PAIRS = "trained_pairs.bin"
+SPEC_FILES = (
+    MANIFEST, CONFIG, VOCABULARY, TABLE_FILE, WORDS_FILE, TOKENIZER_FILE, DEV_ROWS, TRAINED_PAIRS,
+)  # fmt: skip
 
 SHIPPED = "builtin:nli"
 SHIPPED_FOLDER = Path(__file__).absolute().parents[1] / "builtin" / "nli"
 
-_KEYS_FOR_RUNTIMES = ("pad_token_id", "id2label", "grade_range")  # in an exported config
+# An exported config also has these, which other programs look for.
+_KEYS_FOR_RUNTIMES = (
+    "architectures", "model_type", "id2label", "label2id", "pad_token_id", "hidden_size",
+    "num_hidden_layers", "max_position_embeddings", "grade_range",
+)  # fmt: skip
 _HUB_ADVICE = "Check the name, or give a folder that esim export wrote"
 _WRITE_BYTES = 1 << 24
 
@@ -58,7 +65,8 @@ class Manifest:
     threshold: float | None = None
     grade_range: GradeRange | None = None
     roles: tuple[Roles, ...] = ()
-    legacy_reading: bool = True  # the default is for the versions that lack this field
+    tokenizer: str
+    flags: tuple[str, ...] = ()
 
 
 def write_spec(
@@ -67,13 +75,17 @@ def write_spec(
     """Write a spec's files, and a manifest that also vouches for `other_files`."""
     vocabulary = spec.vocabulary
     write_config(folder, spec.config)
-    write_bytes(folder / VOCABULARY, json.dumps(vocabulary.words).encode())
-    files = {name: file_digest(folder / name) for name in (VOCABULARY, *other_files)}
+    contents: dict[str, bytes | mmap.mmap] = {VOCABULARY: json.dumps(vocabulary.words).encode()}
     if vocabulary.frozen:
-        for name, content in vocabulary.frozen.contents.items():
-            files[name] = _write_large(folder / name, content)
-    if vocabulary.subwords:
-        files[TOKENIZER_FILE] = _write_large(folder / TOKENIZER_FILE, vocabulary.subwords.content)
+        contents |= vocabulary.frozen.contents
+    if isinstance(vocabulary.tokenizer, Subwords):
+        contents[TOKENIZER_FILE] = vocabulary.tokenizer.content
+    if spec.dev_rows is not None:
+        contents[DEV_ROWS] = json.dumps(spec.dev_rows).encode()
+    if spec.trained_pairs is not None:
+        contents[TRAINED_PAIRS] = spec.trained_pairs.astype("<u8").tobytes()
+    files = {name: file_digest(folder / name) for name in other_files}
+    files |= {name: _write_large(folder / name, content) for name, content in contents.items()}
     manifest = Manifest(
         kind=kind,
         labels=spec.labels,
@@ -82,7 +94,8 @@ def write_spec(
         threshold=spec.threshold,
         grade_range=spec.grade_range,
         roles=spec.roles,
-        legacy_reading=spec.legacy,
+        tokenizer=vocabulary.tokenizer.name,
+        flags=spec.flags,
     )
     _write_json(folder / MANIFEST, dataclasses.asdict(manifest))
 
@@ -92,12 +105,10 @@ def write_config(folder: Path, config: Config, **for_runtimes: Any) -> None:
     _write_json(folder / CONFIG, to_dict(config) | for_runtimes)
 
 
-def upgrade(folder: Path) -> None:
-    """Mark a workdir as the current version, so that an older release refuses what comes next."""
-    manifest = read_manifest(folder)
-    if manifest.format_version < FORMAT_VERSION:
-        upgraded = dataclasses.replace(manifest, format_version=FORMAT_VERSION)
-        _write_json(folder / MANIFEST, dataclasses.asdict(upgraded))
+def update_config(folder: Path, config: Config) -> None:
+    """Save a resumed run's config. The manifest goes first, so an earlier release refuses both."""
+    _write_json(folder / MANIFEST, dataclasses.asdict(read_manifest(folder)))
+    write_config(folder, config)
 
 
 def model_folder(path: PathLike) -> Path:
@@ -111,18 +122,12 @@ def model_folder(path: PathLike) -> Path:
 
 
 def _fetch_from_hub(name: str) -> Path:
-    """Fetch a model's data files and its card, and never any code. A damaged copy is replaced."""
+    """Fetch a model's data files and its card, and never any code."""
     folder = hub.fetch(name, MANIFEST, _HUB_ADVICE).parent
     pinned = f"{hub.SCHEME}{hub.parse(name).repository}@{folder.name}"
-    for file in MANIFEST, CONFIG:
-        try:
-            json.loads(hub.fetch(pinned, file, _HUB_ADVICE).read_bytes())
-        except ValueError:
-            hub.fetch(pinned, file, _HUB_ADVICE, again=True)
-    digests = read_manifest(folder).files
-    for file in digests.keys() & {*SPEC_FILES, WEIGHTS}:
-        if file_digest(hub.fetch(pinned, file, _HUB_ADVICE)) != digests[file]:
-            hub.fetch(pinned, file, _HUB_ADVICE, again=True)
+    hub.fetch(pinned, CONFIG, _HUB_ADVICE)
+    for file in read_manifest(folder).files.keys() & {*SPEC_FILES, WEIGHTS}:
+        hub.fetch(pinned, file, _HUB_ADVICE)
     with contextlib.suppress(EsimError):  # a model need not have a card
         hub.fetch(pinned, CARD, _HUB_ADVICE)
     return folder
@@ -141,35 +146,32 @@ def read_manifest(path: PathLike) -> Manifest:
                 f"{path} has a newer format (version {values['format_version']}) than this release "
                 f"reads ({FORMAT_VERSION}); upgrade esim-jax"
             )
-        return msgspec.convert(values, Manifest)
-    except (TypeError, KeyError, msgspec.ValidationError) as error:
+        return msgspec.convert(migrate_manifest(values, _read_json(folder, CONFIG)), Manifest)
+    except (TypeError, KeyError, AttributeError, msgspec.ValidationError) as error:
         raise damaged(folder, MANIFEST, "its fields are wrong") from error
 
 
 def read_config(path: PathLike) -> Config:
-    """Read a folder's config. A key that its version lacked gets its default."""
+    """Read a folder's config. A key that it lacks gets its default."""
     folder = model_folder(path)
     manifest = read_manifest(folder)  # a newer format may have keys that are unknown here
     values = _read_json(folder, CONFIG)
     try:
         values = {key: value for key, value in values.items() if key not in _KEYS_FOR_RUNTIMES}
-        # Version 1 read class numbers as they were, whatever names a file gave them.
-        is_numbered = "class_names" not in values.get("data", {}) and are_numbers(manifest.labels)
-        return freeze(values, {"data.class_names": "no"} if is_numbered else {})
+        return freeze(migrate_config(values, manifest.labels))
     except UnknownSettingError as error:
         raise EsimError(
             f"{path} is a model of a kind that this release does not have ({brief(error)}); "
             "use the version of esim-jax that wrote it"
         ) from error
-    except (EsimError, AttributeError, TypeError) as error:
+    except (EsimError, AttributeError, KeyError, TypeError) as error:
         raise damaged(path, CONFIG, brief(error)) from error
 
 
-def read_reading(path: PathLike) -> TrainedReading:
+def read_reading(path: PathLike) -> Reading:
     """Return how a model's training data was read, without opening its large files."""
     manifest = read_manifest(path)
-    data = read_config(path).data
-    return TrainedReading(data, manifest.labels, manifest.roles, manifest.legacy_reading)
+    return reading_of(read_config(path), manifest.labels, manifest.roles)
 
 
 def read_spec(path: PathLike) -> ModelSpec:
@@ -177,22 +179,31 @@ def read_spec(path: PathLike) -> ModelSpec:
     folder = model_folder(path)
     manifest = read_manifest(folder)
     config = read_config(folder)
-    words = json.loads(checked_file(folder, manifest, VOCABULARY).read_bytes())
+
+    def content(name: str) -> bytes:
+        return checked_file(folder, manifest, name).read_bytes()
+
     frozen = None
     if TABLE_FILE in manifest.files:
         frozen = Vectors(*(checked_file(folder, manifest, n) for n in (TABLE_FILE, WORDS_FILE)))
-    subwords = None
+    tokenizer: Tokenizer = Words(manifest.tokenizer)
     if TOKENIZER_FILE in manifest.files:
-        subwords = Subwords(checked_file(folder, manifest, TOKENIZER_FILE))
+        tokenizer = Subwords(content(TOKENIZER_FILE))
+    dev_rows = json.loads(content(DEV_ROWS)) if DEV_ROWS in manifest.files else None
+    trained_pairs = None
+    if TRAINED_PAIRS in manifest.files:
+        trained_pairs = np.frombuffer(content(TRAINED_PAIRS), "<u8")
     has_card = manifest.kind == "model" and (folder / CARD).is_file()
     return ModelSpec(
         config,
         manifest.labels,
-        Vocabulary(words, frozen, subwords),
+        Vocabulary(json.loads(content(VOCABULARY)), frozen, tokenizer),
         grade_range=manifest.grade_range,
         threshold=manifest.threshold,
         roles=manifest.roles,
-        legacy=manifest.legacy_reading,
+        dev_rows=dev_rows,
+        flags=manifest.flags,
+        trained_pairs=trained_pairs,
         trained_on=manifest.trained_on,
         card=(folder / CARD).read_bytes() if has_card else b"",
     )
@@ -220,7 +231,9 @@ def checked_file(folder: Path, manifest: Manifest, name: str) -> Path:
 
 def damaged(folder: PathLike, part: str, cause: str) -> EsimError:
     """Return the error for a folder with a damaged part."""
-    return EsimError(f"{folder} is damaged: {part}: {cause}; restore it from a copy")
+    return EsimError(
+        f"{folder} is damaged: {part}: {cause}; restore it, or delete a downloaded copy"
+    )
 
 
 def _read_json(folder: Path, name: str) -> Any:

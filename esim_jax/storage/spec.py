@@ -1,17 +1,18 @@
 """All of a trained model but its weights."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from esim_jax.config import Config
 from esim_jax.data.batching import Batcher
 from esim_jax.data.corpus import Corpus, build_corpus
 from esim_jax.data.grades import GradeRange
 from esim_jax.data.labels import positive_index
-from esim_jax.data.load import TrainedReading
-from esim_jax.data.pairs import Pair, Roles
-from esim_jax.data.text.vocabulary import Vocabulary
+from esim_jax.data.pairs import Pair, Reading, Roles
+from esim_jax.text.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,9 @@ class ModelSpec:
     grade_range: GradeRange | None = None  # for a model of graded scores
     threshold: float | None = None  # the output's bias has it built in
     roles: tuple[Roles, ...] = ()  # of the training files' columns
-    legacy: bool = False  # whether its run began in format version 1 or 2
+    dev_rows: Sequence[int] | None = None  # the training files' pairs that are held out, if known
+    flags: tuple[str, ...] = ()  # the keys that the run's first command set
+    trained_pairs: np.ndarray | None = None  # the hash of each, if known
     trained_on: Mapping[str, str] = field(default_factory=dict)  # digests, by split
     card: bytes = b""  # a model folder's card, whose credits must go wherever the model goes
 
@@ -41,13 +44,22 @@ class ModelSpec:
         return len(self.vocabulary), len(self.labels), self.positive
 
     @functools.cached_property
-    def reading(self) -> TrainedReading:
+    def reading(self) -> Reading:
         """How the training data was read."""
-        return TrainedReading(self.config.data, self.labels, self.roles, self.legacy)
+        return reading_of(self.config, self.labels, self.roles)
+
+    def corpus(self, pairs: Iterable[Pair]) -> Corpus:
+        """Tokenise pairs as this model does."""
+        return build_corpus(pairs, self.config, self.vocabulary.tokenizer)
 
     def batcher(self, pairs: Corpus | Iterable[Pair], *, few_shapes: bool = False) -> Batcher:
         """Return the batcher that makes this model's inputs from some pairs."""
         if not isinstance(pairs, Corpus):
-            pairs = build_corpus(pairs, self.config, self.vocabulary.subwords)
+            pairs = self.corpus(pairs)
         bos_eos = self.config.model.has_bos_eos
         return Batcher(pairs, self.vocabulary, bos_eos=bos_eos, few_shapes=few_shapes)
+
+
+def reading_of(config: Config, labels: tuple[str, ...], roles: tuple[Roles, ...]) -> Reading:
+    """Return how a model with this config reads new data."""
+    return Reading(config.data, labels, roles, is_ordered=not config.model.symmetric)

@@ -34,6 +34,9 @@ def train_loop(
     saved_at = time.monotonic()
     with stop_requests() as stop_requested, contextlib.closing(profiler):
         try:
+            if config.init_from and schedule.step == 0 and schedule.start_score is None:
+                metrics.add({"step": 0, "epoch": 0} | _evaluate(trainer, validation))
+                _save(trainer, metrics, checkpoints)
             while not schedule.why_finished(config, trainer.steps_per_epoch):
                 with _Meter(trainer) as meter:
                     for num_pairs, inputs in trainer.rest_of_epoch():
@@ -48,11 +51,7 @@ def train_loop(
                         if is_regular or evaluates:
                             record = meter.record(restart=is_regular)
                             if evaluates:
-                                record |= validation.score(trainer)
-                                schedule.threshold = record.get("dev_threshold")
-                            if ends_epoch:
-                                metric = validation.criterion(record)
-                                schedule.end_epoch(config, metric, record[f"dev_{metric}"])
+                                record |= _evaluate(trainer, validation, ends_epoch=ends_epoch)
                             metrics.add(record)
 
                         signal_number = stop_requested(schedule.step)
@@ -68,9 +67,31 @@ def train_loop(
             checkpoints.wait()
     if not (workdir / LEARNING_CURVE).exists():
         _draw_curve(trainer, validation, metrics, workdir)
+    if schedule.best_step == 0:
+        log.warning("training did not improve on its start, so the start is the model")
     validation.warn_if_weak(chosen_record(metrics.records, schedule.best_step))
     reason = schedule.why_finished(config, trainer.steps_per_epoch)
     log.info("%s is finished at step %d: %s", workdir, schedule.step, reason)
+
+
+def _evaluate(
+    trainer: Trainer, validation: Validation, ends_epoch: bool = False
+) -> dict[str, float]:
+    """Score dev, tell the schedule, and return the fields for a log record."""
+    schedule = trainer.schedule
+    record = validation.score(trainer)
+    metric = validation.criterion(record)
+    score = record[f"dev_{metric}"]
+    loss = record["dev_loss"]
+    schedule.threshold = record.get("dev_threshold")
+    if schedule.step == 0:
+        schedule.start_score = score
+        schedule.start_loss = loss
+    elif ends_epoch:
+        schedule.end_epoch(trainer.config, metric, score, loss)
+    else:
+        schedule.stop_early(score, loss)
+    return record
 
 
 class _Meter(ProgressBar):

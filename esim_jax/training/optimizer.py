@@ -104,8 +104,6 @@ class SparseAdam:
 
     def restore(self, trees: dict[str, Any]) -> TrainState:
         adam = optax.ScaleByAdamState(**trees["optimizer"])
-        if "table" not in trees:  # format version 1 saved dense Adam's state
-            return _split_off_table(trees["weights"], adam)
         return TrainState(_without_table(trees["weights"]), adam, SparseAdamState(**trees["table"]))
 
     def params(self, state: TrainState) -> Params:

@@ -1,44 +1,55 @@
 """Check that a command continues the run in its workdir, and not some other."""
 
-import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path, PurePath
 
-from esim_jax.config import Config
-from esim_jax.config_loading import flatten, freeze
+from esim_jax.config import AUTO, Config
+from esim_jax.config_loading import flatten, freeze, load_shipped_config
 from esim_jax.data.datasets.download import DOWNLOADS, content_digest
-from esim_jax.data.text import pretrained
 from esim_jax.errors import EsimError
 from esim_jax.hub import on_hub, parse
 from esim_jax.io import locate
 from esim_jax.storage.spec import ModelSpec
-from esim_jax.training import recipes
+from esim_jax.text import pretrained
+from esim_jax.training.auto import network_of
 from esim_jax.training.schedule import Schedule
-from esim_jax.training.setup import with_network_of
 
-# Limits are compared with the progress made, and data with its digests; the rest change no weight.
-_FREE_KEYS = {*recipes.RUN_CONTROL_KEYS, "vectors.path"}
-_CHECKED_DATA_KEYS = {"data.tokenizer", "data.min_count", "data.max_tokens", "data.positive_label"}
+# These change no weight, so a resumed run may give them new values.
+_RUN_CONTROL_KEYS = (
+    "train.epochs", "train.max_steps", "train.checkpoint_every", "train.checkpoint_seconds",
+    "train.log_every", "train.profile_steps",
+)  # fmt: skip
+# The other keys of `data` say where the pairs are and how to read them. Their digests are checked.
+_FIXED_DATA_KEYS = ("data.tokenizer", "data.min_count", "data.max_tokens", "data.positive_label")
 
 
-def continued_config(workdir: Path, spec: ModelSpec, config: Config) -> Config:
-    """Return a config with the choices that were made when the run began, or refuse it."""
-    saved = spec.config
-    config = recipes.as_first_adapted(config, saved)
-    if saved.train.init_from and config.train.init_from:
-        config = with_network_of(config, saved)
-    if (saved.data.tokenizer, config.data.tokenizer) == ("scripts", "default"):
-        config = freeze(config, {"data.tokenizer": "scripts"})
-    if saved.data.class_names == "no":
-        config = freeze(config, {"data.class_names": "no"})
-    _check_settings(workdir, saved, config)
-    if not _has_same_vectors(saved, config, spec.trained_on["vectors"]):
-        paths = f"({config.vectors.path!r}) is not what it was ({saved.vectors.path!r})"
-        raise _refusal(workdir, f"vectors.path {paths}")
-    if _names_a_model(config.vectors.path) or not saved.vectors.path:
-        config = freeze(config, {"vectors.path": saved.vectors.path})
-    return dataclasses.replace(config, model=saved.model)
+def continued_config(
+    workdir: Path, spec: ModelSpec, config: Config, flags: Collection[str]
+) -> Config:
+    """Return the saved config with the changes that a run allows, or refuse any other.
+
+    A key that is no flag now has its saved value if it was a flag then, if it is "auto", or if it
+    is as its task's config ships, since that may differ between releases.
+    """
+    saved = flatten(spec.config)
+    shipped = flatten(load_shipped_config(config.task)) if config.task else {}
+    asked = {}
+    for key, value in flatten(config).items():
+        is_left_open = key not in flags and (key in spec.flags or value == shipped.get(key))
+        if key in ("task", *_RUN_CONTROL_KEYS) or not (is_left_open or value == AUTO):
+            asked[key] = value
+    changes = {key: value for key, value in asked.items() if value != saved[key]}
+    path = changes.pop("vectors.path", None)
+    if path is not None and not _are_same_vectors(spec, path):
+        raise _refusal(workdir, f"vectors.path was {saved['vectors.path']!r} and is now {path!r}")
+    for key in _settled_by_the_start(spec.config, config):
+        changes.pop(key, None)
+    fixed = [key for key in changes if not _may_change(key)]
+    if fixed:
+        differences = (f"{key} was {saved[key]!r} and is now {changes[key]!r}" for key in fixed)
+        raise _refusal(workdir, "; ".join(differences))
+    return freeze(spec.config, changes)
 
 
 def check_limits(workdir: Path, config: Config, schedule: Schedule) -> None:
@@ -53,57 +64,48 @@ def check_data(workdir: Path, saved: Mapping[str, str], digests: Mapping[str, st
     """Refuse data whose digests are not the saved ones."""
     for split, digest in digests.items():
         if saved.get(split) != digest:
-            raise _refusal(workdir, f"the {split} data has changed")
+            raise _refusal(workdir, f"the {split} data has changed, or is now read otherwise")
 
 
-def vectors_digest(config: Config) -> str:
-    """Return the digest of a config's vectors, or "" if it has none."""
-    path = config.vectors.path
+def vectors_digest(path: str) -> str:
+    """Return the digest of some vectors, or "" for none."""
     if not path:
         return ""
     return pretrained.model_digest(path) if pretrained.is_model(path) else content_digest(path)
 
 
-def _check_settings(workdir: Path, saved: Config, config: Config) -> None:
-    before = flatten(saved)
-    now = flatten(config)
-    free = _FREE_KEYS | {key for key in now if key.startswith("data.")} - _CHECKED_DATA_KEYS
-    if saved.vectors.path:  # the file's width took its place
-        free.add("model.embedding_size")
-    if PurePath(saved.train.init_from).name == PurePath(config.train.init_from).name:
-        free.add("train.init_from")
-    changed = [key for key in now if key not in free and before[key] != now[key]]
-    if changed:
-        changes = (f"{key} was {before[key]!r} and is now {now[key]!r}" for key in changed)
-        raise _refusal(workdir, "; ".join(changes))
+def _may_change(key: str) -> bool:
+    return key in _RUN_CONTROL_KEYS or (key.startswith("data.") and key not in _FIXED_DATA_KEYS)
 
 
-def _has_same_vectors(saved: Config, config: Config, digest: str) -> bool:
+def _settled_by_the_start(saved: Config, config: Config) -> list[str]:
+    """Return the keys whose values came from the run's vectors, or from the model it fine-tunes."""
+    keys = ["model.embedding_size"] if saved.vectors.path else []
+    before = saved.train.init_from
+    if before and PurePath(before).name == PurePath(config.train.init_from).name:
+        keys += ["train.init_from", *network_of(saved)]
+    return keys
+
+
+def _are_same_vectors(spec: ModelSpec, now: str) -> bool:
     """Compare the vectors. The workdir has what it needs of them, so their source may be gone."""
-    before = saved.vectors.path
-    now = config.vectors.path
-    if now == before and (not now or _names_a_model(now)):
+    before = spec.config.vectors.path
+    if spec.config.train.init_from and not before and pretrained.is_model(now):
         return True
-    if saved.train.init_from and not before and pretrained.is_model(now):
-        return True
-    if now == pretrained.BY_LANGUAGE:
-        return before in (pretrained.ENGLISH, pretrained.CHINESE)
+    if now == pretrained.BY_TEXT:
+        return before in pretrained.TABLES
     if on_hub(now):  # a branch stands for the commit that it had
-        return not re.search("@[0-9a-f]{40}$", now) and _repository(now) == _repository(before)
+        is_pinned = re.search("@[0-9a-f]{40}$", now)
+        return (
+            not is_pinned and on_hub(before) and parse(now).repository == parse(before).repository
+        )
     if now and now not in DOWNLOADS and not locate(now).exists():
         return PurePath(before).name == PurePath(now).name
-    return vectors_digest(config) == digest
-
-
-def _names_a_model(path: str) -> bool:
-    return path == pretrained.BY_LANGUAGE or on_hub(path)
-
-
-def _repository(path: str) -> str:
-    return parse(path).repository if on_hub(path) else ""
+    return vectors_digest(now) == spec.trained_on["vectors"]
 
 
 def _refusal(workdir: Path, difference: str) -> EsimError:
     return EsimError(
-        f"cannot continue {workdir}: {difference}. Undo that, or choose another --workdir"
+        f"cannot continue {workdir}: {difference}. Undo that, or choose another --workdir; there, "
+        f"--config.train.init_from={workdir} starts from these weights"
     )

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,41 +13,39 @@ from jax.sharding import Mesh
 from esim_jax import devices, distributed
 from esim_jax.config import PATH_KEYS, Config
 from esim_jax.config_loading import ConfigLike, flatten, freeze
+from esim_jax.data.corpus import Corpus
 from esim_jax.data.datasets.download import DOWNLOADS
-from esim_jax.data.formats.rows import Table
-from esim_jax.data.labelled import LabelledData, load_labelled
-from esim_jax.data.splits import Splits
-from esim_jax.data.text import pretrained
-from esim_jax.data.text.vocabulary import warn_if_unknown
 from esim_jax.hub import on_hub
 from esim_jax.io import PathLike, absolute_pattern, is_pattern, locate
 from esim_jax.logs import root_logger_left_alone
 from esim_jax.runtime import prepare_process
 from esim_jax.storage.checkpoints import Checkpoints
-from esim_jax.storage.folder import SHIPPED, read_spec, upgrade, write_config, write_spec
+from esim_jax.storage.folder import SHIPPED, read_spec, update_config, write_spec
 from esim_jax.storage.spec import ModelSpec
 from esim_jax.storage.workdir import claim
+from esim_jax.text import pretrained
+from esim_jax.text.vocabulary import warn_if_unknown
 from esim_jax.training import resuming
+from esim_jax.training.corpora import load_corpora
 from esim_jax.training.loop import train_loop
 from esim_jax.training.optimizer import Optimizer, SparseAdam, TrainState
 from esim_jax.training.schedule import Schedule, warn_if_epochs_conflict
 from esim_jax.training.setup import set_up
+from esim_jax.training.splits import Splits, Tables
 from esim_jax.training.step import Trainer
 from esim_jax.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
-_NOT_PATHS = ("", "-", SHIPPED, pretrained.BY_LANGUAGE, *DOWNLOADS)
-
-Tables = Mapping[str, Table]
+_NOT_PATHS = ("", "-", SHIPPED, pretrained.BY_TEXT, *DOWNLOADS)
 
 
 class _Start(NamedTuple):
     """What the loop needs, from a new run or from a checkpoint."""
 
     spec: ModelSpec
-    splits: Splits
-    data: LabelledData
+    validation: Validation
+    corpora: dict[str, Corpus]
     optimizer: Optimizer
     state: TrainState
     schedule: Schedule
@@ -75,7 +73,6 @@ def train(config: ConfigLike, workdir: PathLike) -> None:
         ('entailment', 'neutral', 'contradiction')
     """
     frozen = freeze(config)
-    Splits(frozen).check_files()
     prepare_process()
     distributed.join_hosts()
     run(frozen, workdir)
@@ -87,6 +84,7 @@ def run(
     workdir: PathLike,
     tables: Tables | None = None,
     optimizer: Optimizer | None = None,
+    flags: Collection[str] = (),
 ) -> None:
     """Train, without changing any setting of the process.
 
@@ -95,77 +93,94 @@ def run(
         workdir: Where the run is kept.
         tables: Tables in memory, by the name that stands for each in the config.
         optimizer: By default the published one, `SparseAdam`.
+        flags: The keys that the caller set apart from the config, which a workdir remembers.
     """
     config = _with_absolute_paths(config, tables or {})
     folder = locate(workdir)
-    Splits(config, tables).check_files()
     mesh = devices.make_mesh()
-    devices.check_batch_size(config.train.batch_size, mesh.size)
+    devices.check_accelerator(mesh)
     devices.warn_if_slow(config.train.dtype, mesh)
     with claim(folder) if distributed.is_primary() else contextlib.nullcontext():
         distributed.check_shared(folder)
         checkpoints = Checkpoints(folder)
         if checkpoints.steps():
-            start = _resume(config, folder, tables, optimizer, checkpoints)
+            start = _resume(config, flags, folder, tables, optimizer, checkpoints)
         else:
-            start = _begin(config, folder, tables, optimizer, mesh)
+            start = _begin(config, flags, folder, tables, optimizer, mesh)
         if distributed.is_primary():
             checkpoints.discard_after(start.schedule.step)
         distributed.check_same_on_all_hosts(start.schedule.step)
-        trainer, validation = _put_on_devices(start, mesh)
+        trainer = _put_on_devices(start, mesh)
+        validation = start.validation
         del start  # the host's copy of the weights
         train_loop(trainer, validation, folder, checkpoints)
 
 
 def _begin(
-    config: Config, workdir: Path, tables: Tables | None, optimizer: Optimizer | None, mesh: Mesh
+    config: Config,
+    flags: Collection[str],
+    workdir: Path,
+    tables: Tables | None,
+    optimizer: Optimizer | None,
+    mesh: Mesh,
 ) -> _Start:
+    if "train.batch_size" not in config.auto:
+        devices.check_batch_size(config.train.batch_size, mesh.size)
     splits = Splits(config, tables)
-    data, spec, params = set_up(config, splits)
-    devices.check_batch_size(spec.config.train.batch_size, mesh.size)  # a recipe may change it
-    trained_on = data.digests() | {"vectors": resuming.vectors_digest(spec.config)}
+    splits.check_files()
+    corpora, spec, params = set_up(config, splits)
+    trained_on = _digests(corpora) | {"vectors": resuming.vectors_digest(spec.config.vectors.path)}
+    spec = dataclasses.replace(spec, trained_on=trained_on, flags=tuple(sorted(flags)))
     distributed.check_same_on_all_hosts(trained_on, *_shared_settings(spec.config))
     if distributed.is_primary():
-        write_spec(workdir, dataclasses.replace(spec, trained_on=trained_on), "workdir")
+        write_spec(workdir, spec, "workdir")
     optimizer = optimizer or SparseAdam(config.train.clip_norm)
-    return _Start(spec, splits, data, optimizer, optimizer.init(params), Schedule())
+    validation = Validation(spec, splits, corpora)
+    return _Start(spec, validation, corpora, optimizer, optimizer.init(params), Schedule())
 
 
 def _resume(
     config: Config,
+    flags: Collection[str],
     workdir: Path,
     tables: Tables | None,
     optimizer: Optimizer | None,
     checkpoints: Checkpoints,
 ) -> _Start:
     spec = read_spec(workdir)
-    config = resuming.continued_config(workdir, spec, config)
-    splits = Splits(config, tables, legacy=spec.legacy)
-    data = load_labelled(splits, config, spec.vocabulary.subwords, spec.labels, spec.grade_range)
-    resuming.check_data(workdir, spec.trained_on, data.digests())
+    config = resuming.continued_config(workdir, spec, config, flags)
+    spec = dataclasses.replace(spec, config=config)
+    splits = Splits(config, tables, roles=spec.roles, dev_rows=spec.dev_rows)
+    splits.check_files()
+    corpora = load_corpora(splits, spec)
+    resuming.check_data(workdir, spec.trained_on, _digests(corpora))
     trees, progress = checkpoints.newest(*TrainState._fields)
     schedule = Schedule(**progress)
     resuming.check_limits(workdir, config, schedule)
     distributed.check_same_on_all_hosts(*_shared_settings(config))
     if distributed.is_primary():
-        upgrade(workdir)
-        write_config(workdir, config)
+        update_config(workdir, config)
     log.info("resuming %s at step %d", workdir, schedule.step)
     optimizer = optimizer or SparseAdam(config.train.clip_norm)
-    spec = dataclasses.replace(spec, config=config)
-    return _Start(spec, splits, data, optimizer, optimizer.restore(trees), schedule)
+    validation = Validation(spec, splits, corpora)
+    return _Start(spec, validation, corpora, optimizer, optimizer.restore(trees), schedule)
 
 
-def _put_on_devices(start: _Start, mesh: Mesh) -> tuple[Trainer, Validation]:
-    spec, splits, data, optimizer, state, schedule = start
-    for split, corpus in data.corpora.items():
-        warn_if_unknown(split, spec.vocabulary.unknown(corpus.words), corpus.word_counts())
+def _put_on_devices(start: _Start, mesh: Mesh) -> Trainer:
+    spec, _, corpora, optimizer, state, schedule = start
+    devices.check_batch_size(spec.config.train.batch_size, mesh.size)
+    for split, corpus in corpora.items():
+        warn_if_unknown(split, spec.vocabulary.look_up(corpus.words)[1], corpus.word_counts())
     num_weights = optax.tree.size((state.weights, state.table and state.table.values))
     kind = mesh.devices.flat[0].device_kind
     log.info("%s weights, on %d %s device(s)", f"{num_weights:,}", mesh.size, kind)
-    trainer = Trainer(spec, data.corpora["train"], optimizer, mesh, state, schedule)
+    trainer = Trainer(spec, corpora["train"], optimizer, mesh, state, schedule)
     warn_if_epochs_conflict(spec.config.train, trainer.steps_per_epoch)
-    return trainer, Validation(spec, splits, data.corpora)
+    return trainer
+
+
+def _digests(corpora: dict[str, Corpus]) -> dict[str, str]:
+    return {split: corpus.digest() for split, corpus in corpora.items()}
 
 
 def _with_absolute_paths(config: Config, tables: Tables) -> Config:

@@ -22,6 +22,8 @@ class Schedule:
     loss_sum: float = 0.0  # since the last log record
     loss_steps: int = 0
     threshold: float | None = None  # from the latest dev score
+    start_score: float | None = None  # on dev, of the model that the run fine-tunes
+    start_loss: float = 0.0
 
     def learning_rate(self, config: TrainConfig, steps_per_epoch: int) -> float:
         """Return the learning rate of the next step."""
@@ -39,9 +41,14 @@ class Schedule:
             self.loss_steps = 0
         return mean
 
-    def end_epoch(self, config: TrainConfig, metric: str, score: float) -> None:
+    def beats_start(self, score: float, loss: float) -> bool:
+        """Return whether a dev score is better than the start's. The loss settles a tie."""
+        return self.start_score is None or (score, -loss) > (self.start_score, -self.start_loss)
+
+    def end_epoch(self, config: TrainConfig, metric: str, score: float, loss: float) -> None:
         """Record an epoch's dev score."""
         self.epochs += 1
+        chosen_before = self.best_step
         if self.best_score is None or score > self.best_score:
             self.best_score = score
             self.best_step = self.step
@@ -55,7 +62,15 @@ class Schedule:
                 # On a small dev set, an early epoch often wins by chance and is the worse model.
                 self.best_step = self.step
                 outcome += "; near enough to the best to be chosen"
+        if not self.beats_start(score, loss):
+            self.best_step = chosen_before or 0
+            outcome = "no better than the start's"
         log.info("epoch %d: dev %s is %s", self.epochs, metric, outcome)
+
+    def stop_early(self, score: float, loss: float) -> None:
+        """Record the dev score at `train.max_steps`, which counts only against the start's."""
+        if not self.best_step:
+            self.best_step = None if self.beats_start(score, loss) else 0
 
     def why_finished(self, config: TrainConfig, steps_per_epoch: int) -> str | None:
         """Return why the run is over, or None if it is not."""

@@ -182,13 +182,13 @@ class Trainer:
         local = devices.local_shards(self.mesh)
         window = _STEPS_AGREED_AT_ONCE if jax.process_count() > 1 else 1
         for part in np.array_split(plan, range(window, len(plan), window)):
-            layouts = [batcher.layout(pairs, self.mesh.size, local) for pairs in part]
-            agreed_rows = all_gather([layout.rows for layout in layouts]).max(axis=0).tolist()
-            for pairs, layout, rows in zip(part, layouts, agreed_rows, strict=True):
-                batch = batcher.training_batch(layout._replace(rows=rows))
+            batches = [batcher.shard(pairs, self.mesh.size, local) for pairs in part]
+            agreed_rows = all_gather([sharded.rows for sharded in batches]).max(axis=0).tolist()
+            for pairs, sharded, rows in zip(part, batches, agreed_rows, strict=True):
+                batch = batcher.training_batch(sharded._replace(rows=rows))
                 weights = self.config.teacher_weight, self._label_weights
                 targets = targets_of(batcher.corpus, pairs, *weights)
-                shards = Targets(*(x if x is None else x[layout.example_index] for x in targets))
+                shards = Targets(*(x if x is None else x[sharded.example_index] for x in targets))
                 yield devices.put_local_shards((batch, shards), self.mesh)
 
     def step(self, inputs: tuple[Batch, Targets]) -> None:

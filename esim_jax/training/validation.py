@@ -1,26 +1,22 @@
 """Score the dev splits during training."""
 
-import json
 import logging
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from esim_jax.cache import cached
 from esim_jax.data.corpus import Corpus
-from esim_jax.data.splits import Splits
 from esim_jax.inference.baseline import lexical_baseline
 from esim_jax.inference.gold import gold_of_corpus, gold_of_pairs
 from esim_jax.inference.metrics import METRIC_NAMES, best_threshold, log_odds
 from esim_jax.inference.scorer import Scorer
 from esim_jax.storage.spec import ModelSpec
+from esim_jax.training.splits import Splits
 from esim_jax.training.step import Trainer, require_finite
 
 log = logging.getLogger(__name__)
 
-_CACHE_VERSION = 2
 _SHOWN = {
     "accuracy": "accuracy {:.2%}",
     "macro_f1": "macro F1 {:.3f}",
@@ -41,7 +37,10 @@ class Validation:
         self._batchers = {
             split: spec.batcher(corpora[split], few_shapes=few_shapes) for split in splits.dev_names
         }
-        self.baseline = _cached_baseline(spec, splits)
+        first = splits.dev_names[0]
+        self.baseline = lexical_baseline(
+            *gold_of_pairs(first, splits.pairs(first), spec, spec.labels)
+        )
 
     def score(self, trainer: Trainer) -> dict[str, float]:
         """Return the fields for a log record. Those of the first split begin with `dev_`."""
@@ -109,14 +108,3 @@ def chosen_record(records: Sequence[dict[str, Any]], best_step: int | None) -> d
     """Return the dev scores of the checkpoint that will be used, if it has any."""
     scored = [r for r in records if "dev_loss" in r and best_step in (None, r["step"])]
     return scored[-1] if scored else {}
-
-
-def _cached_baseline(spec: ModelSpec, splits: Splits) -> dict[str, float]:
-    split = splits.dev_names[0]
-
-    def build(folder: Path) -> None:
-        pairs, gold = gold_of_pairs(split, list(splits.pairs(split)), spec, spec.labels)
-        (folder / "scores.json").write_text(json.dumps(lexical_baseline(pairs, gold)))
-
-    key = _CACHE_VERSION, splits.identity(split), spec.labels, spec.positive, spec.grade_range
-    return dict(json.loads((cached("baselines", key, build) / "scores.json").read_text()))

@@ -2,17 +2,18 @@
 
 from onnx import TensorProto
 
-from esim_jax.data.text.vocabulary import BOS, EOS, RESERVED
 from esim_jax.inference.export.onnx_graph import Graph, Sentences, logits
 from esim_jax.model.network import Params
 from esim_jax.storage.spec import ModelSpec
+from esim_jax.text.subwords import Subwords
+from esim_jax.text.vocabulary import BOS, EOS, RESERVED
 
 
 def build_cross_encoder(spec: ModelSpec, params: Params) -> bytes:
     """Build the graph. A model of matches or grades has one logit: the log-odds of a match."""
-    assert spec.vocabulary.subwords
+    assert isinstance(spec.vocabulary.tokenizer, Subwords)
     g = Graph()
-    tokenizer = spec.vocabulary.subwords.tokenizer
+    tokenizer = spec.vocabulary.tokenizer.tokenizer
     ids, mask, types = (
         g.input(name, TensorProto.INT64, "tokens")
         for name in ("input_ids", "attention_mask", "token_type_ids")

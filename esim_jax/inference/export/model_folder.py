@@ -14,20 +14,22 @@ from typing import Any
 
 import numpy as np
 
-from esim_jax.config import ModelConfig
-from esim_jax.data.text.vocabulary import Vocabulary
-from esim_jax.errors import EsimError
-from esim_jax.io import PathLike, is_remote, locate, write_bytes
+from esim_jax.config import DATA_FILE_KEYS, PATH_KEYS, ModelConfig
+from esim_jax.config_loading import flatten, freeze
+from esim_jax.errors import EsimError, brief
+from esim_jax.hub import on_hub
+from esim_jax.io import PathLike, is_remote, locate, partial_name, write_bytes
 from esim_jax.logs import root_logger_left_alone
 from esim_jax.model.network import Params
 from esim_jax.storage.folder import CARD, MANIFEST, WEIGHTS, write_config, write_spec
 from esim_jax.storage.spec import ModelSpec
 from esim_jax.storage.weights import weights_as_bytes, weights_from_bytes
+from esim_jax.text.subwords import Subwords
+from esim_jax.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
 _GRAPHS = {"folder": "", "onnx": "model.onnx", "cross-encoder": "onnx/model.onnx"}
-_PARTIAL = ".partial"
 
 # The settings that the graph follows. It has every other one, even a new one, at its default.
 _COVERED_BY_ONNX = {
@@ -74,7 +76,7 @@ def export(
     _check(spec, target, layout, max_vectors)
     files = {WEIGHTS: weights_as_bytes(params, int8=int8)}
     with _staged(locate(target)) as staging, tempfile.TemporaryDirectory() as scratch:
-        spec = _with_fewer_vectors(spec, max_vectors, Path(scratch)) if max_vectors else spec
+        spec = _with_fewer_vectors(spec, max_vectors) if max_vectors else spec
         name = _GRAPHS[layout]
         if name:
             files[name] = _graph(spec, weights_from_bytes(files[WEIGHTS]), layout)
@@ -84,10 +86,25 @@ def export(
                 )
         for name, content in (files | {CARD: spec.card or model_card(spec)}).items():
             write_bytes(staging / name, content)
+        spec = without_paths(spec)
         write_spec(staging, spec, "model", tuple(files))
         if layout == "cross-encoder":
             _describe_to_runtimes(spec, staging)
     log.info("wrote %s", target)
+
+
+def without_paths(spec: ModelSpec) -> ModelSpec:
+    """Return a spec that says nothing of where its data was, and names its start alone."""
+    values = flatten(spec.config)
+    names = {key: _public_name(values[key]) for key in PATH_KEYS}
+    names |= dict.fromkeys([*DATA_FILE_KEYS, "data.archive"], "")
+    if spec.config.data.train or spec.config.data.archive:  # the named dataset is not its data
+        names["data.name"] = ""
+    return dataclasses.replace(spec, config=freeze(spec.config, names), dev_rows=None)
+
+
+def _public_name(path: str) -> str:
+    return path if on_hub(path) else PurePath(path).name
 
 
 def model_card(spec: ModelSpec) -> bytes:
@@ -97,7 +114,7 @@ def model_card(spec: ModelSpec) -> bytes:
     facts = {
         "labels": spec.labels,
         "trained on": [PurePath(path).name for path in config.data.train] or [config.data.name],
-        "started from": [s if s.startswith("hf://") else PurePath(s).name for s in sources],
+        "started from": list(map(_public_name, sources)),
         "hidden size": config.model.hidden_size,
         "most tokens in a sentence": config.data.max_tokens,
     }
@@ -112,7 +129,7 @@ def model_card(spec: ModelSpec) -> bytes:
 
 def _check(spec: ModelSpec, target: PathLike, layout: str, max_vectors: int | None) -> None:
     folder = locate(target)
-    is_empty = folder.is_dir() and all(entry.name == _PARTIAL for entry in folder.iterdir())
+    is_empty = folder.is_dir() and all(entry.suffix == ".partial" for entry in folder.iterdir())
     if folder.exists() and not is_empty:
         raise EsimError(f"{target} exists and is not an empty folder; choose another --output")
     if max_vectors is not None and max_vectors < 1:
@@ -121,7 +138,7 @@ def _check(spec: ModelSpec, target: PathLike, layout: str, max_vectors: int | No
         raise EsimError(f"the format is {layout!r}; choose from {', '.join(_GRAPHS)}")
     if layout != "folder":
         _check_onnx(spec.config.model)
-    if layout == "cross-encoder" and not spec.vocabulary.subwords:
+    if layout == "cross-encoder" and not isinstance(spec.vocabulary.tokenizer, Subwords):
         raise EsimError(
             "a tokenizer.json cannot split text exactly as this model does; use --format onnx, or "
             "train with a hub model's tokeniser, as match and rank do, or start from builtin:nli"
@@ -139,15 +156,15 @@ def _check_onnx(config: ModelConfig) -> None:
         raise EsimError('ONNX export needs the onnx extra: in the checkout, pip install ".[onnx]"')
 
 
-def _with_fewer_vectors(spec: ModelSpec, max_vectors: int, scratch: Path) -> ModelSpec:
+def _with_fewer_vectors(spec: ModelSpec, max_vectors: int) -> ModelSpec:
     words = spec.vocabulary.words
     frozen = spec.vocabulary.frozen
     if not frozen or max_vectors >= len(frozen):
         return spec
     rows = np.union1d(np.arange(max_vectors), frozen.find(words))
-    kept = frozen.subset(rows[rows >= 0], scratch)
+    kept = frozen.subset(rows[rows >= 0])
     log.info("keeping %d of %d frozen vectors", len(kept), len(frozen))
-    return dataclasses.replace(spec, vocabulary=Vocabulary(words, kept, spec.vocabulary.subwords))
+    return dataclasses.replace(spec, vocabulary=Vocabulary(words, kept, spec.vocabulary.tokenizer))
 
 
 def _graph(spec: ModelSpec, params: Params, layout: str) -> bytes:
@@ -171,7 +188,7 @@ def _quantised(graph: bytes, scratch: Path) -> bytes:
 
 
 def _describe_to_runtimes(spec: ModelSpec, folder: Path) -> None:
-    """Write what clients such as fastembed and FlashRank read beside the tokeniser."""
+    """Write what clients such as fastembed and text-embeddings-inference read beside the tokeniser."""
     labels = spec.labels
     if spec.positive is not None and len(labels) == 2:
         labels = (labels[spec.positive],)
@@ -181,12 +198,22 @@ def _describe_to_runtimes(spec: ModelSpec, folder: Path) -> None:
             "would rank by the wrong one; examples/serve.py serves any number",
             len(labels),
         )
-    keys: dict[str, Any] = {"pad_token_id": 0, "id2label": dict(enumerate(labels))}
+    # Cut to this, the longer first, a pair keeps all that the graph would.
+    max_length = 2 * spec.config.data.max_tokens + 2
+    keys: dict[str, Any] = {
+        "architectures": ["EsimForSequenceClassification"],
+        "model_type": "esim",
+        "id2label": dict(enumerate(labels)),
+        "label2id": {label: index for index, label in enumerate(labels)},
+        "pad_token_id": 0,
+        "hidden_size": spec.config.model.hidden_size,
+        "num_hidden_layers": 2,
+        "max_position_embeddings": max_length,
+    }
     if spec.grade_range:
         keys["grade_range"] = spec.grade_range
     write_config(folder, spec.config, **keys)
-    # Cut to this, the longer first, a pair keeps all that the graph would.
-    settings = {"model_max_length": 2 * spec.config.data.max_tokens + 2, "pad_token": "[PAD]"}
+    settings = {"model_max_length": max_length, "pad_token": "[PAD]"}
     write_bytes(folder / "tokenizer_config.json", json.dumps(settings).encode())
     write_bytes(folder / "special_tokens_map.json", b"{}")
 
@@ -202,14 +229,19 @@ def _staged(folder: Path) -> Iterator[Path]:
         return
     folder = folder.resolve()
     is_new = not folder.exists()
-    staging = folder.with_name(f".{folder.name}{_PARTIAL}") if is_new else folder / _PARTIAL
-    shutil.rmtree(staging, ignore_errors=True)  # what a killed export left
+    staging = (folder.parent if is_new else folder) / partial_name()
     try:
         yield staging
+        # Each of these first steps fails if another export got here before.
         if is_new:
-            staging.replace(folder)
-        else:  # the manifest goes last, since nothing opens the folder without it
-            for entry in sorted(staging.iterdir(), key=lambda entry: entry.name == MANIFEST):
-                entry.replace(folder / entry.name)
+            staging.rename(folder)
+            return
+        (folder / CARD).touch(exist_ok=False)
+        for entry in sorted(staging.iterdir(), key=lambda entry: entry.name == MANIFEST):
+            entry.replace(folder / entry.name)  # nothing opens the folder until the manifest is in
+    except OSError as error:
+        raise EsimError(
+            f"cannot write {folder}: {brief(error)}; choose another --output"
+        ) from error
     finally:
         shutil.rmtree(staging, ignore_errors=True)

@@ -112,8 +112,8 @@ def token_inputs(batch: Batch, *, train: bool) -> PaddedPairs:
     return PaddedPairs(
         ids=ids,
         vectors=vectors,
-        entries=batch.words,
-        words=batch.words,
+        rows=batch.words,
+        spellings=batch.words,
         rarity=rarity[batch.words],
         lengths=batch.lengths,
         example_index=batch.example_index,
@@ -142,8 +142,8 @@ def node_inputs(batch: Batch) -> PaddedPairs:
     return PaddedPairs(
         ids=ids,
         vectors=vectors,
-        entries=words,
-        words=words,
+        rows=words,
+        spellings=words,
         rarity=rarity[words].at[:, :, 1::2].set(0),  # an inner node matches nothing
         lengths=jnp.maximum(2 * batch.lengths - 1, 0),
         example_index=batch.example_index,

@@ -1,1 +1,0 @@
-"""Turn the bytes of a file, or a table in memory, into rows."""

@@ -1,0 +1,67 @@
+"""Turn what an earlier release wrote into today's format, once, as it is loaded.
+
+No other file knows a version. `docs/architecture.md` says what each one added.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+FORMAT_VERSION = 4
+
+Json = dict[str, Any]
+
+
+def migrate_manifest(manifest: Json, config: Json) -> Json:
+    """Return a manifest in today's format. `config` is the folder's, as it was written."""
+    if manifest["format_version"] == FORMAT_VERSION:
+        return manifest
+    manifest = {key: value for key, value in manifest.items() if key != "legacy_reading"}
+    data = config["data"]
+    has_subwords = "tokenizer.json" in manifest["files"]
+    manifest["tokenizer"] = "subwords" if has_subwords else f"nfkc_{data['tokenizer']}"
+    manifest["roles"] = manifest.get("roles") or _roles_in_option(data["columns"])
+    return manifest | {"format_version": FORMAT_VERSION}
+
+
+def migrate_config(config: Json, labels: Sequence[str]) -> Json:
+    """Return a config with today's keys. One that has them already stays as it is."""
+    config = dict(config)
+    data = config["data"] = dict(config["data"])
+    if not data.pop("follow_splits", True):
+        data["columns"] = ",".join(filter(None, [data["columns"], "split="]))
+    if data["tokenizer"] == "scripts":  # the manifest now names the tokeniser
+        data["tokenizer"] = "default"
+    if "class_names" not in data and all(map(str.isdecimal, labels)):
+        data["class_names"] = "no"  # version 1 kept class numbers, whatever names a file gave them
+    if "task" not in config and config["train"].get("choose_threshold"):
+        is_match = config["model"]["symmetric"] and data["holdout"] == "sentence"
+        config["task"] = "rank" if data["implied_labels"] else "match" if is_match else ""
+    return config
+
+
+def migrate_checkpoint(trees: Json) -> Json:
+    """Return a checkpoint's trees with the embedding's moments in a `table` of their own."""
+    adam = trees.get("optimizer", {})
+    if "table" in trees or adam.keys() != {"count", "mu", "nu"}:
+        return trees
+    size = len(trees["weights"]["embedding"])
+    table = {
+        "values": trees["weights"]["embedding"],
+        "mu": adam["mu"].pop("embedding"),
+        "nu": adam["nu"].pop("embedding"),
+        "idle_steps": np.zeros(size, np.int32),
+        "sums": np.zeros((size, 3), np.float32),
+    }
+    return trees | {"table": table}
+
+
+def _roles_in_option(columns: str) -> list[Json]:
+    """Return the roles that `data.columns` gave, for the versions that stored none."""
+    roles = {}
+    for role, item in zip(("premise", "hypothesis", "label"), columns.split(","), strict=False):
+        named_role, _, column = item.rpartition("=")
+        column = column.strip()
+        roles[named_role.strip() or role] = f"column_{column}" if column.isdecimal() else column
+    return [roles] if {"premise", "hypothesis"} <= roles.keys() else []

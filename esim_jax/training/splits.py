@@ -1,0 +1,230 @@
+"""From a config to the pairs of a split, whichever source they come from."""
+
+import functools
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from esim_jax.config import Config, Files, ReadOptions
+from esim_jax.data.datasets import synthetic
+from esim_jax.data.datasets.download import SPLIT_FILES
+from esim_jax.data.holdout import held_out
+from esim_jax.data.labels import is_number, label_reader
+from esim_jax.data.negatives import with_negatives
+from esim_jax.data.pairs import LabelKind, Pair, Reading, Roles
+from esim_jax.data.soft_labels import probability_columns
+from esim_jax.errors import EsimError
+from esim_jax.io import STDIN, display_name, expand, reading
+from esim_jax.logs import ProgressBar
+from esim_jax.tables.pairs import load_pairs
+from esim_jax.tables.table import Table
+
+log = logging.getLogger(__name__)
+
+Tables = Mapping[str, Table]  # tables in memory, by the name that stands for each in the config
+
+_MARKS = ("train", "dev", "test")
+_NO_PARSES = ("", "")
+_NO_FIELDS: Mapping[str, str] = {}
+
+
+def label_kind(config: Config) -> LabelKind:
+    """Return which kind of label a config's data has."""
+    if config.task == "similarity":
+        return "grades"
+    return "relevance" if config.data.implied_labels else "classes"
+
+
+class Splits:
+    """A run's data: the user's files if `data.train` is set, and otherwise the named dataset.
+
+    A split without a file of its own comes from the training file: the rows that a column marks
+    for it, or for dev a held-out share. Each file is read once, when it is first needed.
+
+    Args:
+        config: The run's config.
+        tables: Tables in memory.
+        roles: The roles of the training files' columns, for a run that has begun.
+        dev_rows: Likewise, the pairs of those files that are held out.
+        options: How to read the rows, in place of the config's options.
+        whole_rows: Whether each pair keeps its row's other columns, which take memory.
+
+    Attributes:
+        names: The splits that there are.
+        dev_names: Those that training scores. The first one chooses the checkpoint.
+        holds_out: Whether dev is a part of the training file.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        tables: Tables | None = None,
+        *,
+        roles: tuple[Roles, ...] = (),
+        dev_rows: Sequence[int] | None = None,
+        options: ReadOptions | None = None,
+        whole_rows: bool = False,
+    ) -> None:
+        data = config.data
+        if not data.train and not data.name:
+            raise EsimError("there is nothing to train on; set --config.data.train=FILE")
+        if STDIN in (*data.train, *data.dev, *data.test):
+            raise EsimError("a run must find its data again to resume; give a file, not a pipe")
+        self._config = config
+        self._kind = label_kind(config)
+        self._tables = tables or {}
+        self._saved_roles = roles
+        self._saved_dev_rows = dev_rows
+        self._options = options or data
+        self._whole_rows = whole_rows
+        self._read: dict[str, list[Pair]] = {}
+        given = {"train": data.train, "dev": data.dev, "test": data.test}
+        self._files = {split: files for split, files in given.items() if files}
+        built_in = ["train", "dev"] if data.train else SPLIT_FILES.get(data.name, synthetic.SIZES)
+        self.holds_out = bool(data.train) and not data.dev
+        self.names = list(dict.fromkeys([*self._files, *built_in]))
+        self.dev_names = [split for split in self.names if split.startswith("dev")]
+
+    def check_files(self) -> None:
+        """Raise an error unless every file can be opened."""
+        data = self._config.data
+        names = [name for files in self._files.values() for name in files]
+        if data.archive and not data.train:
+            names.append(data.archive)
+        for path in self._paths(tuple(names)):
+            if path not in self._tables:
+                with reading(path):
+                    pass
+
+    def name(self, split: str) -> str:
+        """Return how messages name a split."""
+        data = self._config.data
+        if split in self._files:
+            files = self._files[split]
+            return display_name(*(self._tables[f].name if f in self._tables else f for f in files))
+        if data.train:
+            share = "held-out share" if split == "dev" else f"{split} rows"
+            return f"the {share} of {self.name('train')}"
+        return f"{data.archive or data.name} ({split})"
+
+    @functools.cached_property
+    def roles(self) -> tuple[Roles, ...]:
+        """The roles in each layout among the training files."""
+        return self._saved_roles or tuple(dict.fromkeys(pair.roles for pair in self._training_rows))
+
+    @functools.cached_property
+    def dev_rows(self) -> Sequence[int]:
+        """The index of each pair of the training files that is held out as dev."""
+        if self._saved_dev_rows is not None:
+            return self._saved_dev_rows
+        if not self.holds_out or any(pair.split == "dev" for pair in self._training_rows):
+            return []
+        rows = [i for i, pair in enumerate(self._training_rows) if pair.split in ("", "train")]
+        pairs = [self._training_rows[row] for row in rows]
+        config = self._config
+        classes = list(map(self._class_of, pairs))
+        is_dev = held_out(self.name("train"), pairs, classes, config.data.holdout, config.seed)
+        return np.array(rows)[is_dev].tolist()
+
+    def given(self, split: str) -> list[Pair]:
+        """Return a split's pairs, as its source has them."""
+        if split not in self._read:
+            self._read[split] = self._given(split)
+        return self._read[split]
+
+    def pairs(self, split: str) -> list[Pair]:
+        """Return a split's pairs. For a ranker, matches alone get non-matches to be scored with."""
+        pairs = self.given(split)
+        if self._kind != "relevance" or split == "train":
+            return pairs
+        # A held-out share has too few candidates of its own.
+        others = self.given("train") if split not in self._files else ()
+        return list(with_negatives(pairs, self._config.data.positive_label, others))
+
+    def _given(self, split: str) -> list[Pair]:
+        data = self._config.data
+        files = self._files.get(split, data.train)
+        if not files and split in self.names:
+            return self._listed(split, self._dataset_pairs(split))
+        if files != data.train:
+            is_ordered = not self._config.model.symmetric
+            return self._listed(split, self._file_pairs(files, self.roles, is_ordered))
+        held = set(self.dev_rows)
+        rows = enumerate(self._training_rows)
+        pairs = [p for row, p in rows if ("dev" if row in held else p.split or "train") == split]
+        if pairs:
+            return pairs
+        if split in self._files:  # the training file, given again
+            return self._training_rows
+        raise EsimError(f"there is no split {split!r}; choose from {', '.join(self.names)}")
+
+    @functools.cached_property
+    def _training_rows(self) -> list[Pair]:
+        """Every pair of the training files, whichever split it goes to."""
+        pairs = self._listed("train", self._file_pairs(self._config.data.train, self._saved_roles))
+        advice = "to train on every row, add split= to data.columns (--columns)"
+        for pair in pairs:
+            if pair.split and pair.split not in _MARKS:
+                raise EsimError(
+                    f"{pair.origin}: the split {pair.split[:30]!r} is not train, dev or test. "
+                    f"Rename it, or {advice}"
+                )
+        left_out = sum(pair.split in ("dev", "test") for pair in pairs)
+        if left_out and left_out == len(pairs):
+            raise EsimError(f"{self.name('train')}: every row is marked dev or test; {advice}")
+        if left_out:
+            log.info(
+                "%s: %d rows marked dev or test are not trained on", self.name("train"), left_out
+            )
+        return pairs
+
+    def _class_of(self, pair: Pair) -> str:
+        """Return what a pair teaches: its label, or for a grade only that it has one."""
+        is_grade = self._kind != "classes" and is_number(pair.label) and pair.label not in "01"
+        return "grade" if is_grade else pair.label
+
+    def _paths(self, files: Files) -> list[str]:
+        paths = (path for f in files for path in ([f] if f in self._tables else expand([f])))
+        return list(dict.fromkeys(paths))
+
+    def _file_pairs(
+        self, files: Files, roles: tuple[Roles, ...], is_ordered: bool = False
+    ) -> Iterator[Pair]:
+        known = Reading(roles=roles, is_ordered=is_ordered)
+        for path in self._paths(files):
+            source = self._tables.get(path, path)
+            yield from load_pairs(source, self._options, labels=self._kind, reading=known)
+
+    def _listed(self, split: str, pairs: Iterator[Pair]) -> list[Pair]:
+        """Gather pairs, without the parts of their rows that training does not read."""
+        listed = []
+        with ProgressBar(f"Reading {split}", "pairs") as progress:
+            for pair in progress.counting(pairs):
+                if self._config.model.trees != "parse" and pair.hypothesis and pair.premise:
+                    pair = pair._replace(parses=_NO_PARSES)
+                if not self._whole_rows and not probability_columns(tuple(pair.fields)):
+                    pair = pair._replace(fields=_NO_FIELDS)
+                listed.append(pair)
+        return listed
+
+    def _dataset_pairs(self, split: str) -> Iterator[Pair]:
+        data = self._config.data
+        if data.name == "synthetic":
+            records = synthetic.synthetic_split(split)
+        else:
+            from esim_jax.data.datasets.builders import read_split  # TFDS takes seconds to import
+
+            records = read_split(data.name, data.archive, split)
+        read_label = label_reader(self._options)
+        name = self.name(split)
+        for row, record in enumerate(records, 1):
+            first, second = (record.get(f"sentence{side}_binary_parse", "") for side in (1, 2))
+            yield Pair(
+                premise=record["sentence1"],
+                hypothesis=record["sentence2"],
+                label=read_label(record["gold_label"]),
+                parses=(first, second),
+                fields=record,
+                origin=f"{name}, row {row}",
+            )

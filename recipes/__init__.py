@@ -1,0 +1,1 @@
+"""Recipes that are no part of the package."""
