@@ -30,8 +30,9 @@ from esim_jax.storage.spec import ModelSpec
 from esim_jax.tables.pairs import load_pairs
 from esim_jax.text.tokenizers import Words
 from esim_jax.text.vocabulary import Vocabulary
+from esim_jax.training.loss import Targets
 from esim_jax.training.optimizer import SparseAdam
-from esim_jax.training.step import Targets, training_step
+from esim_jax.training.step import training_step
 
 _COLLECTIVE = re.compile(
     r" = (.+?) (?:all-(?:reduce|gather|to-all)|reduce-scatter|collective-permute)\("

@@ -1,18 +1,27 @@
-"""Reproduce the paper's table of SNLI test accuracy. Finished runs are kept, and others resume.
+"""Reproduce the paper's table of SNLI accuracy. Finished runs are kept, and others resume.
 
-python -m benchmarks.paper_table [--seeds 0 1 2] [--config.KEY=VALUE ...]
+python -m benchmarks.paper_table [--rows esim sum_pooling mine.py] [--seeds 0 1 2]
+
+Further arguments, as `--config.KEY=VALUE`, go to every run.
 """
 
 import argparse
-import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from esim_jax.api.model import evaluate_pairs, load
+import numpy as np
+
+from esim_jax.api.model import Model, evaluate_pairs, load
 from esim_jax.cli.train import parse_overrides
-from esim_jax.config_loading import freeze, load_config
+from esim_jax.config import Config
+from esim_jax.config_loading import freeze, network_in
+from esim_jax.data.corpus import build_corpus
+from esim_jax.data.pairs import Pair
 from esim_jax.errors import EsimError
 from esim_jax.logs import showing_logs
+from esim_jax.text.tokenizers import Words
+from esim_jax.text.vocabulary import Vocabulary
 from esim_jax.training.run import train
 from esim_jax.training.splits import Splits
 
@@ -27,10 +36,11 @@ RUNS: dict[str, tuple[str, dict[str, str]]] = {
     "no_hypothesis_attention": ("snli_paper", {"model.attention": "premise"}),
     "feedforward_encoder": ("snli_paper", {"model.encoder": "feedforward"}),
 }
-ROWS = [
+Row = tuple[str, list[str], float | None]  # a title, the runs to average, the published score
+ROWS: list[Row] = [
+    ("ESIM", ["esim"], 88.0),
     ("HIM", ["esim", "tree"], 88.6),
     ("ESIM + full-binary-tree model", ["esim", "full_tree"], 88.2),
-    ("ESIM", ["esim"], 88.0),
     ("Tree model alone", ["tree"], 87.8),
     ("ESIM, feed-forward composition", ["feedforward_composition"], 87.3),
     ("ESIM, no premise-based attention", ["no_premise_attention"], 87.2),
@@ -41,38 +51,98 @@ ROWS = [
 ]
 
 
-def accuracies(folder: Path, seed: int, overrides: Mapping[str, str]) -> list[float]:
-    """One seed's test accuracy for each row."""
-    for name, (base, settings) in RUNS.items():
-        config = freeze(load_config(base), {**overrides, **settings, "seed": seed})
-        train(config, folder / name)
-    splits = Splits(config)
-    pairs = list(splits.pairs("test"))
-    scores = []
-    for _, members, _ in ROWS:
-        model = load([folder / name for name in members])
-        report = evaluate_pairs(model, splits.name("test"), pairs, "", []).report([], members)
-        scores.append(100 * report["accuracy"])
-    return scores
+def config_of(name: str, seed: int, overrides: Mapping[str, Any]) -> Config:
+    """Return the config of one of `RUNS`, or of a user's file."""
+    if name not in RUNS and not Path(name).is_file():
+        raise EsimError(f"no row {name}: give a config file, or one of {', '.join(RUNS)}")
+    base, settings = RUNS.get(name, (name, {}))
+    return freeze(base, {**overrides, **settings, "seed": seed})
 
 
-def table(by_seed: Sequence[Sequence[float]]) -> str:
-    lines = [f"| Model | Test, {len(by_seed)} seed(s) | Paper |", "| --- | --- | --- |"]
-    for (title, _, published), scores in zip(ROWS, zip(*by_seed, strict=True), strict=True):
-        spread = f" ± {statistics.stdev(scores):.1f}" if len(scores) > 1 else ""
-        lines.append(f"| {title} | {statistics.mean(scores):.1f}{spread} | {published} |")
+def scored_pairs(configs: Sequence[Config]) -> dict[str, list[Pair]]:
+    """Return dev and test, after checking that every run can read its data."""
+    with_parses = [config for config in configs if config.model.trees == "parse"]
+    for config in configs:
+        Splits(config).check_files()
+    splits = Splits((with_parses or configs)[0])
+    pairs = {"dev": splits.given(splits.dev_names[0]), "test": splits.given("test")}
+    for config in with_parses[:1]:
+        for split in splits.given("train"), *pairs.values():
+            build_corpus(split[:100], config, Vocabulary([], None, Words()))
+    return pairs
+
+
+def correctness(model: Model, split: str, pairs: Sequence[Pair]) -> np.ndarray:
+    """Return which labelled pairs a model gets right."""
+    _, evaluation = evaluate_pairs(model, split, pairs)
+    assert evaluation
+    return np.asarray(evaluation.mapped()[1] == evaluation.gold.values)
+
+
+def difference(row: np.ndarray, first: np.ndarray) -> str:
+    """Return the paired difference of two rows' correctness, seeds × pairs, and its 95% interval.
+
+    The interval covers the choice of pairs and, with several seeds, that of the seed.
+    """
+    gaps = 100 * (row.astype(float) - first)
+    variance = gaps.mean(axis=0).var(ddof=1) / gaps.shape[1]
+    if len(gaps) > 1:
+        variance += gaps.mean(axis=1).var(ddof=1) / len(gaps)
+    margin = 1.96 * np.sqrt(variance)
+    return f"{gaps.mean():+.1f} ({gaps.mean() - margin:+.1f} to {gaps.mean() + margin:+.1f})"
+
+
+def table(rows: Sequence[Row], correct: Mapping[str, Sequence[np.ndarray]]) -> str:
+    """Lay out the rows. `correct` has, by split, each row's correctness: seeds × pairs."""
+    lines = ["| Model | Dev | Against the first | Test | Against the first | Paper |"]
+    lines.append("| --- | --- | --- | --- | --- | --- |")
+    for index, (title, _, published) in enumerate(rows):
+        cells = [title]
+        for by_row in correct["dev"], correct["test"]:
+            scores = 100 * by_row[index].mean(axis=1)
+            spread = f" ± {scores.std(ddof=1):.1f}" if len(scores) > 1 else ""
+            cells.append(f"{scores.mean():.1f}{spread}")
+            cells.append(difference(by_row[index], by_row[0]) if index else "")
+        lines.append(f"| {' | '.join(cells)} | {published or ''} |")
     return "\n".join(lines)
 
 
+def run(
+    rows: Sequence[Row], seeds: Sequence[int], workdir: Path, overrides: Mapping[str, Any]
+) -> str:
+    """Train what the rows need, and return their table."""
+    names = list(dict.fromkeys(name for _, members, _ in rows for name in members))
+    if len({Path(name).stem for name in names}) < len(names):
+        raise EsimError("two rows have the same name, and would share a workdir; rename a file")
+    pairs = scored_pairs([config_of(name, seeds[0], overrides) for name in names])
+
+    def folder(name: str, seed: int) -> Path:
+        return workdir / f"seed_{seed}" / Path(name).stem
+
+    for seed in seeds:
+        for name in names:
+            train(config_of(name, seed, overrides), folder(name, seed), network=network_in(name))
+    correct: dict[str, list[np.ndarray]] = {"dev": [], "test": []}
+    for _, members, _ in rows:
+        network = network_in(members[0])
+        models = [load([folder(n, seed) for n in members], network=network) for seed in seeds]
+        for split, by_row in correct.items():
+            by_row.append(np.array([correctness(m, split, pairs[split]) for m in models]))
+    return table(rows, correct)
+
+
 @showing_logs()
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--workdir", type=Path, default=Path("runs/paper_table"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    flags, overrides = parser.parse_known_args()
+    about = f"config files, or any of {', '.join(RUNS)} (default: the paper's table)"
+    parser.add_argument("--rows", nargs="+", metavar="NAME", help=about)
+    flags, overrides = parser.parse_known_args(arguments)
+    published = {members[0]: score for _, members, score in ROWS if len(members) == 1}
+    rows = [(name, [name], published.get(name)) for name in flags.rows] if flags.rows else ROWS
     try:
-        settings = parse_overrides(overrides)
-        print(table([accuracies(flags.workdir / f"seed_{s}", s, settings) for s in flags.seeds]))
+        print(run(rows, flags.seeds, flags.workdir, parse_overrides(overrides)))
     except EsimError as error:
         parser.exit(2, f"error: {error}\n")
     except KeyboardInterrupt as stop:

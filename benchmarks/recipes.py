@@ -1,4 +1,4 @@
-"""Train `match`, `rank` and `similarity` on small public data sets, and score their dev files.
+"""Train the configs for users' own pairs on small public data sets, and score their dev files.
 
     python -m benchmarks.recipes --data DIR --seeds 0 1 2
 
@@ -33,6 +33,8 @@ TASKS = {
         "matching/bq_train.csv",
         {"matching/bq_dev.csv": "accuracy", "matching/bq_faq_dev.tsv.gz": "top_1"},
     ),
+    "custom_mrpc": Task("custom", "matching/mrpc_train.txt", {"matching/mrpc_dev.txt": "accuracy"}),
+    "custom_sick": Task("custom", "sick/SICK_train.txt", {"sick/SICK_trial.txt": "accuracy"}),
     "clinc": Task("rank", "matching/clinc_train.tsv", {"matching/clinc_dev.tsv.gz": "top_1"}),
     "wikiqa": Task("rank", "matching/wikiqa_train.tsv", {"matching/wikiqa_dev.tsv": "map"}),
 }
@@ -57,6 +59,7 @@ def run(task: Task, data: Path, seed: int, settings: list[str]) -> dict[str, flo
         for file, metric in task.metrics.items():
             report = json.loads(esim("eval", "--model", workdir, "--data", data / file, "--json"))
             result[metric] = report[metric]
+            result[f"{metric} of word overlap"] = report["lexical_baseline"][metric]
     return result
 
 

@@ -37,5 +37,5 @@ def get_config() -> ConfigDict:
     config.train.negatives = "auto"  # 0 to fine-tune, 4 from a table, and 7 for matches alone
     config.train.select_by = "roc_auc"
     config.train.select_margin = 0.01
-    config.train.choose_threshold = True
+    config.train.calibrate = True
     return config

@@ -13,16 +13,21 @@ import esim_jax
 def get_config() -> ConfigDict:
     config = esim_jax.load_config("match")
     config.task = "rank"
-    config.data.min_count = 10
     config.data.holdout = "premise"
     config.data.implied_labels = True
-    config.model.hidden_size = "auto"  # the start's, or 64
-    config.model.dropout = "auto"  # 0.2 to fine-tune, and otherwise 0.3
+    # "For an FAQ" means matches alone, with two questions or more for each entry on average.
+    config.data.min_count = "auto"  # 10 from a table, and 1 to fine-tune or for an FAQ
+    config.train.init_from = "auto"  # as in match, but an FAQ starts from a table
+    config.vectors.width = "auto"  # 256, and 384 for an FAQ
+    config.model.hidden_size = "auto"  # the start's, or 64, and 32 for an FAQ
+    config.model.dropout = "auto"  # 0.3 from a table, and 0.2 to fine-tune or for an FAQ
     config.model.symmetric = False
-    config.model.overlap_weight = 0.0  # it favours short answers
-    config.train.batch_size = "auto"  # 64 for an FAQ, and otherwise 32
-    config.train.learning_rate = "auto"  # 1e-3 to fine-tune on labels, and otherwise 2e-3
-    config.train.decay_epochs = "auto"  # 4 for an FAQ, and otherwise 3
-    config.train.negatives = "auto"  # 7 for an FAQ, and otherwise 2
-    config.train.select_by = "auto"  # ndcg_10 for grades, and otherwise map
+    config.model.cosine = True
+    config.model.overlap_weight = 0.0
+    config.train.batch_size = "auto"  # 32, and 64 for matches alone
+    config.train.learning_rate = "auto"  # 2e-3 from a table, 1e-3 to fine-tune, 5e-4 for an FAQ
+    config.train.table_rate = "auto"  # 1, and 50 for an FAQ
+    config.train.decay_epochs = "auto"  # 3, and 4 for matches alone
+    config.train.negatives = "auto"  # 2, and 7 for matches alone
+    config.train.select_by = "auto"  # map, and ndcg_10 for grades
     return config

@@ -19,5 +19,5 @@ def get_config() -> ConfigDict:
     config.train.negatives = 0
     config.train.select_by = "spearman"
     config.train.select_margin = 0.0
-    config.train.choose_threshold = False
+    config.train.calibrate = False
     return config

@@ -2,9 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 SIDES = ("premise", "hypothesis")
+
+# The first rows of the trainable table, and of a corpus's lexicon.
+PADDING, UNKNOWN, BOS, EOS = range(4)
+RESERVED = 4
 
 
 class Lexicon(NamedTuple):
@@ -15,11 +19,13 @@ class Lexicon(NamedTuple):
         vectors: Its frozen vector, of width 0 if the model has no frozen table.
         rarity: Up to 1 for the rarest words. It is 0 for padding, BOS, EOS and unknown pieces,
             which never count as a match.
+        is_unknown: Whether it lacks a row of its own. Training renumbers `ids`, so they cannot say.
     """
 
     ids: Int[Any, "words"]
     vectors: Float[Any, "words frozen"]
     rarity: Float[Any, "words"]
+    is_unknown: Bool[Any, "words"]
 
 
 class Batch(NamedTuple):

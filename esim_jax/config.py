@@ -12,13 +12,14 @@ from esim_jax.errors import EsimError
 # A config file may give these keys as "auto". `training/auto.py` then lets the data decide.
 AUTO = "auto"
 AUTO_KEYS = (
-    "vectors.path", "model.embedding", "model.embedding_size", "model.hidden_size", "model.dropout",
-    "model.exact_match", "model.soft_match", "model.rarity", "model.overlap_weight",
+    "vectors.path", "vectors.width", "model.embedding", "model.embedding_size", "model.hidden_size",
+    "model.dropout", "model.exact_match", "model.soft_match", "model.rarity",
+    "model.overlap_weight", "data.min_count",
     "train.init_from", "train.batch_size", "train.learning_rate", "train.decay_epochs",
-    "train.select_by", "train.negatives",
+    "train.select_by", "train.negatives", "train.table_rate",
 )  # fmt: skip
 DATA_FILE_KEYS = ("data.train", "data.dev", "data.test")
-PATH_KEYS = (*DATA_FILE_KEYS, "data.archive", "vectors.path", "train.init_from")
+PATH_KEYS = (*DATA_FILE_KEYS, "data.archive", "vectors.path", "train.init_from", "train.teacher")
 
 Files = tuple[str, ...]  # paths or glob patterns
 DType = Literal["float32", "bfloat16"]
@@ -37,7 +38,7 @@ Length = Annotated[int, Meta(ge=1, le=2000, description="a whole number from 1 t
 Seed = Annotated[int, Meta(ge=0, lt=2**32, description="a whole number, at least 0, below 2³²")]
 Positive = Annotated[float, Meta(ge=1e-12, le=1e308, description="a number, at least 1e-12")]
 Temperature = Annotated[float, Meta(ge=0.01, le=1e308, description="a number, at least 0.01")]
-Weight = Annotated[float, Meta(ge=0, le=100, description="a number from 0 to 100")]
+Weight = Annotated[float, Meta(ge=0, le=1000, description="a number from 0 to 1,000")]
 Share = Annotated[float, Meta(ge=0, le=1, description="a number, at least 0 and at most 1")]
 Rate = Annotated[float, Meta(ge=0, lt=1, description="a number, at least 0 and below 1")]
 
@@ -102,6 +103,7 @@ class ModelConfig:
     soft_match: bool = False  # add a feature: its largest cosine with the other sentence
     rarity: bool = False  # add a feature: the log of its frequency rank
     symmetric: bool = False  # give the same result for either order of the sentences
+    cosine: bool = False  # add the cosine of two sentence vectors to a match's logit
     overlap_weight: Weight = 0.0  # outside training, add so much word overlap to a match's logit
 
     def __post_init__(self) -> None:
@@ -111,7 +113,9 @@ class ModelConfig:
     @property
     def has_match_features(self) -> bool:
         """Whether the network compares the two sentences' words directly."""
-        return self.exact_match or self.soft_match or self.rarity or self.overlap_weight > 0
+        return any(
+            [self.exact_match, self.soft_match, self.rarity, self.cosine, self.overlap_weight]
+        )
 
     @property
     def has_bos_eos(self) -> bool:
@@ -126,6 +130,7 @@ class TrainConfig:
     batch_size: Size = 32  # pairs a step, over all devices
     batch_shapes: Literal["tight", "few"] = "tight"  # "few" compiles less, and pads a little more
     learning_rate: Positive = 4e-4  # Adam's; halved after an epoch with no better dev score
+    table_rate: Positive = 1.0  # the embedding table learns so many times as fast
     warmup_steps: Count = 0  # steps over which the learning rate rises linearly
     decay_epochs: Count = 0  # if set, the rate instead falls to 0 over so many epochs
     decay_steps: Count = 0  # on little data, lengthens that decay to at least so many steps
@@ -137,9 +142,11 @@ class TrainConfig:
     select_margin: Share = 0.0  # a later epoch is chosen if it is within this of the best score
     negatives: Count = 0  # non-matches sampled for each match, anew each epoch
     class_weights: Literal["equal", "balanced"] = "equal"  # "balanced" weighs rare labels up
+    calibrate: bool = False  # make the score of a match a probability, as measured on dev
     choose_threshold: bool = False  # choose on dev the probability from which a pair matches
     dtype: DType = "float32"  # of the operands of matmuls with weights
     init_from: str = ""  # a model to fine-tune
+    teacher: str = ""  # a cross-encoder, or a model of this package's, which labels the pairs
     teacher_weight: Share = 0.5  # distillation's share of the loss of a labelled pair
     temperature: Temperature = 2.0  # softens both sides of the distillation loss
     checkpoint_every: Size = 2000  # steps between checkpoints; each epoch also ends with one

@@ -4,12 +4,13 @@ Users edit a `ConfigDict`, and the package reads a frozen `Config`. In a `Config
 `config.json`, several files are one string with a line for each.
 """
 
+import contextlib
 import dataclasses
 import difflib
 import os
 import runpy
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -64,6 +65,21 @@ def load_config(name: str | Path) -> "ConfigDict":
     return load_shipped_config(str(name))
 
 
+def load_network(path: PathLike) -> type:
+    """Run a config file, and return the class that it defines as `Network`."""
+    network = network_in(path)
+    if not network:
+        raise EsimError(f"{path} must be a Python file that defines Network, a subclass of ESIM")
+    return network
+
+
+def network_in(config: ConfigLike) -> type | None:
+    """Return the `Network` of a config file, if the config is one and defines it."""
+    if isinstance(config, str | os.PathLike) and Path(config).is_file():
+        return _run_file(Path(config)).get("Network")
+    return None
+
+
 def load_shipped_config(name: str) -> "ConfigDict":
     """Return a shipped config, even if the current folder has a file of that name."""
     package = Path(__file__).parent
@@ -78,14 +94,27 @@ def load_shipped_config(name: str) -> "ConfigDict":
 def _run_config_file(path: Path) -> "ConfigDict":
     from ml_collections import ConfigDict
 
-    try:
-        config = runpy.run_path(str(path))["get_config"]()
-    except Exception as error:
-        cause = "it defines no get_config()" if error.args == ("get_config",) else brief(error)
-        raise EsimError(f"{path} is not a working config: {cause}") from error
+    defined = _run_file(path)
+    if "get_config" not in defined:
+        raise EsimError(f"{path} is not a working config: it defines no get_config()")
+    with _blaming(path):
+        config = defined["get_config"]()
     if not isinstance(config, ConfigDict):
         raise EsimError(f"{path}: get_config() must return a ConfigDict")
     return config
+
+
+def _run_file(path: Path) -> dict[str, Any]:
+    with _blaming(path):
+        return runpy.run_path(str(path))
+
+
+@contextlib.contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise EsimError(f"{path} is not a working config: {brief(error)}") from error
 
 
 def to_dict(config: Config) -> dict[str, Any]:

@@ -53,7 +53,8 @@ def in_cluster() -> bool:
     if os.environ.get("JAX_PLATFORMS") == "cpu" or not has_tpu():
         return False
     try:
-        found = ClusterEnv.auto_detect_unset_distributed_params(*[None] * 5, _SECONDS_TO_FIND_HOSTS)
+        detect = ClusterEnv.auto_detect_unset_distributed_params
+        found = detect(None, None, None, None, None, _SECONDS_TO_FIND_HOSTS)
     except (OSError, RuntimeError, IndexError) as error:
         raise EsimError(
             f"cannot tell whether this TPU has other hosts ({brief(error)}); if it has none, set "

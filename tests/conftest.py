@@ -17,10 +17,19 @@ os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # the models are
 os.environ.pop("TFDS_DATA_DIR", None)
 
 # Every call in these modules is checked against its annotations, shapes included.
-_CHECKED = ["batch", "data.batching", "data.packing", "inference.metrics", "model", "training.step"]
+_CHECKED = [
+    "batch",
+    "data.batching",
+    "data.packing",
+    "inference.metrics",
+    "model",
+    "training.loss",
+    "training.step",
+]
 install_import_hook([f"esim_jax.{name}" for name in _CHECKED], "beartype.beartype")
 
 from tests.helpers import (  # noqa: E402
+    THRESHOLD,
     TINY,
     Result,
     hub_mock,
@@ -151,7 +160,7 @@ def small(files):
 @pytest.fixture(scope="session")
 def match_workdir(shared, small, files):
     data = f"--config.data.train={files / 'matches.tsv'}"
-    return _trained(shared, "match", *small, "--config=match", data)
+    return _trained(shared, "match", *small, "--config=match", data, THRESHOLD)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import threading
+import types
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ TINY = [
     "--config.train.epochs=2",
     "--config.train.log_every=1",
 ]
+THRESHOLD = "--config.train.choose_threshold=true"
 ODD = [("", "A man"), ("🙂 [SEP] 他", "🙂"), ("man’s ｃhef", ""), ("man " * 600, "chef calm")]
 PAIRS = [
     ("A happy chef in red is singing.", "The chef is sleeping."),
@@ -62,16 +64,25 @@ def instead(split, path):
 
 def one_batch(batcher, pairs, devices=1):
     """A training batch, and the pairs in the order that it has them."""
-    layout = batcher.layout(np.asarray(pairs), devices, range(devices))
+    layout = batcher.shard(np.asarray(pairs), devices, range(devices))
     return batcher.training_batch(layout), np.asarray(pairs)[layout.example_index]
 
 
-def loaded(config):
-    """A new run's labelled pairs."""
-    from esim_jax.training.corpora import load_labelled
-    from esim_jax.training.splits import Splits
+def tokenised(pairs, config=None):
+    from esim_jax.config import Config
+    from esim_jax.data.corpus import build_corpus
+    from esim_jax.text.vocabulary import Vocabulary
 
-    return load_labelled(Splits(config), config)
+    return build_corpus(pairs, config or Config(), Vocabulary([], None, tokenize))
+
+
+def loaded(config):
+    """A new run's labels and corpora, whatever network and start its config asks for."""
+    from esim_jax.config_loading import freeze
+
+    small = {key: value for key, value in ONE_STEP.items() if key != "train.max_steps"}
+    corpora, spec, _ = prepare(freeze(config, small))
+    return types.SimpleNamespace(corpora=corpora, labels=spec.labels, grade_range=spec.grade_range)
 
 
 def prepare(config):

@@ -5,20 +5,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.generated import write_pairs
+from esim_jax.batch import RESERVED
 from esim_jax.config import Config, ReadOptions
 from esim_jax.data import batching
 from esim_jax.data.batching import Batcher
-from esim_jax.data.corpus import build_corpus
 from esim_jax.data.packing import packing_grid, place
 from esim_jax.data.pairs import Pair
 from esim_jax.tables.pairs import load_pairs
-from esim_jax.text.vocabulary import RESERVED, Vocabulary
-from tests.helpers import one_batch
+from esim_jax.text.tokenizers import Words
+from esim_jax.text.vocabulary import Vocabulary
+from tests.helpers import one_batch, tokenised
 
-NO_WORDS = Vocabulary([], None)
+NO_WORDS = Vocabulary([], None, Words())
 length = st.integers(1, 30) | st.integers(1, 520)
 corpora = st.lists(st.tuples(length, length), min_size=1, max_size=40).map(
-    lambda lengths: build_corpus(
+    lambda lengths: tokenised(
         [Pair(f"p{i} " * a, f"h{i} " * b) for i, (a, b) in enumerate(lengths)], Config()
     )
 )
@@ -38,7 +39,7 @@ def test_packing_holds_each_sentence_once_unbroken(lengths):
 
 @given(corpora, st.sampled_from([4, 8, 12]), st.sampled_from([1, 2, 4]), st.booleans())
 def test_an_epoch_has_every_pair_once_with_its_own_tokens(corpus, size, devices, markers):
-    batcher, seen = Batcher(corpus, Vocabulary(corpus.words, None), bos_eos=markers), []
+    batcher, seen = Batcher(corpus, Vocabulary(corpus.words, None, Words()), bos_eos=markers), []
     plan = batcher.plan(size, seed=0, epoch=0)
     assert len(plan) == -(-len(corpus) // size)
     for planned in plan:
@@ -64,13 +65,13 @@ def test_scoring_counts_every_pair_once(corpus, devices):
 def test_scoring_has_one_size_of_lexicon_which_is_smaller_if_sentences_recur(repeats, size):
     premises = [" ".join(f"p{i}x{k}" for k in range(4)) + " a" * 8 for i in range(300)]
     pairs = [Pair(premises[i // repeats], f"h{i}" + " a" * 10) for i in range(300)]
-    batcher = Batcher(build_corpus(pairs, Config()), NO_WORDS, bos_eos=False)
+    batcher = Batcher(tokenised(pairs), NO_WORDS, bos_eos=False)
     assert {batch.lexicon.ids.shape[1] for batch, _ in batcher.scoring_batches(1)} == {size}
 
 
 def test_snli_lengths_get_few_shapes_little_padding_and_a_new_order_each_epoch(tmp_path):
     pairs = load_pairs(str(write_pairs(tmp_path / "pairs.tsv", 12_000)), ReadOptions())
-    batcher = Batcher(build_corpus(pairs, Config()), NO_WORDS, bos_eos=False)
+    batcher = Batcher(tokenised(pairs), NO_WORDS, bos_eos=False)
     plan = batcher.plan(32, seed=0, epoch=0)
     grids = [one_batch(batcher, planned, 1)[0].packing for planned in plan]
     assert len({grid.shape for grid in grids}) <= 6
@@ -81,11 +82,11 @@ def test_snli_lengths_get_few_shapes_little_padding_and_a_new_order_each_epoch(t
 
 
 def test_a_host_packs_only_its_own_shards(monkeypatch):
-    corpus = build_corpus([Pair("a " * (i % 9 + 1), f"b{i}") for i in range(32)], Config())
-    batcher, packed = Batcher(corpus, Vocabulary(corpus.words, None), bos_eos=False), []
+    corpus = tokenised([Pair("a " * (i % 9 + 1), f"b{i}") for i in range(32)])
+    batcher, packed = Batcher(corpus, Vocabulary(corpus.words, None, Words()), bos_eos=False), []
     whole, _ = one_batch(batcher, np.arange(32), 8)
     monkeypatch.setattr(batching, "place", lambda *given: packed.append(1) or place(*given))
-    layout = batcher.layout(np.arange(32), 8, [2, 3])
+    layout = batcher.shard(np.arange(32), 8, [2, 3])
     own = batcher.training_batch(layout._replace(rows=whole.packing.shape[-1]))
     assert len(packed) == 2
     jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b[2:4]), own, whole)

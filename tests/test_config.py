@@ -19,7 +19,7 @@ def test_a_shipped_config_loads_by_name_or_path(path):
 
 
 def test_every_key_is_documented():
-    page = (ROOT / "docs" / "configuration.md").read_text()
+    page = (ROOT / "docs" / "reference.md").read_text()
     assert [key for key in flatten(Config()) if f"`{key}`" not in page] == []
 
 
@@ -74,7 +74,7 @@ def test_numbers_are_read_as_python_reads_them(written):
 
 
 def test_imports_point_down():
-    order = ["cli", "api", "training", "inference", "storage", "model", "data"]
+    order = ["cli", "api", "training", "tables", "inference", "storage", "model", "data", "text"]
     for level, package in enumerate(order):
         for path in (ROOT / "esim_jax" / package).rglob("*.py"):
             imported = set(re.findall(r"from esim_jax\.(\w+)", path.read_text()))
@@ -92,3 +92,9 @@ def test_no_import_cycle_even_inside_functions():
         named = {f"{node.module}.{name.name}" for node in imports for name in node.names}
         graph[module] = paths.keys() & (named | {node.module for node in imports})
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(paths)
+
+
+def test_only_the_migration_knows_a_format_version():
+    for path in (ROOT / "esim_jax").rglob("*.py"):
+        if path.name != "migrate.py":
+            assert not re.search(r"(?i)legacy|\bversion [123]\b(?!\.0)", path.read_text()), path

@@ -9,9 +9,9 @@ import types
 
 import pytest
 
-from esim_jax.data.datasets import download as downloads
-from esim_jax.data.datasets.download import DOWNLOADS, Source, fetch
+from esim_jax import download as downloads
 from esim_jax.data.datasets.synthetic import synthetic_split
+from esim_jax.download import DOWNLOADS, Source, fetch
 from esim_jax.errors import EsimError
 from tests.helpers import TINY, metrics, serving, splits_of
 from tests.test_readers import json_lines, zipped
@@ -121,7 +121,7 @@ def test_a_bucket_as_the_tfds_folder_is_left_alone(empty_cache, tmp_path, monkey
     monkeypatch.setenv("TFDS_DATA_DIR", "gs://bucket/tfds")
     (tmp_path / "sample.zip").write_bytes(snli(3))
     splits = splits_of(name="snli", archive=str(tmp_path / "sample.zip"))
-    assert len(list(splits.pairs("dev"))) == 4
+    assert len(list(splits.given("dev"))) == 4
     assert list((empty_cache / "tfds").rglob("esim_snli-dev.array_record*"))
 
 
@@ -130,7 +130,7 @@ def test_a_local_archive_and_the_official_one_stay_apart(server, tmp_path):
     (tmp_path / "sample.zip").write_bytes(snli(3))
     local = splits_of(name="snli", archive=str(tmp_path / "sample.zip"))
     official = splits_of(name="snli")
-    assert [len(list(splits.pairs("dev"))) for splits in (local, official, local)] == [4, 6, 4]
+    assert [len(list(splits.given("dev"))) for splits in (local, official, local)] == [4, 6, 4]
     assert local.identity("dev") != official.identity("dev")
     pairs = list(official.pairs("train"))
     assert [p.premise for p in pairs[:5]] == [r["sentence1"] for r in synthetic_split("train")][:5]
@@ -141,10 +141,10 @@ def test_a_local_archive_and_the_official_one_stay_apart(server, tmp_path):
 def test_a_damaged_prepared_dataset_is_rebuilt(empty_cache, tmp_path):
     (tmp_path / "sample.zip").write_bytes(snli(3))
     splits = splits_of(name="snli", archive=str(tmp_path / "sample.zip"))
-    before = list(splits.pairs("dev"))
+    before = list(splits.given("dev"))
     (shard,) = empty_cache.rglob("*-dev.array_record*")
     shard.write_bytes(shard.read_bytes()[:100])
-    assert list(splits.pairs("dev")) == before
+    assert list(splits.given("dev")) == before
 
 
 def test_multinli_and_glove_download_train_and_evaluate(server, esim, files, tmp_path):
@@ -189,7 +189,7 @@ def test_dev_is_held_out_by_whole_premises_and_by_the_seed(tmp_path):
 
     def premises(split, seed):
         splits = splits_of(seed, train=str(tmp_path / "pairs.tsv"))
-        return [pair.premise for pair in splits.pairs(split)]
+        return [pair.premise for pair in splits.given(split)]
 
     train, dev = premises("train", 0), premises("dev", 0)
     assert (len(train), len(dev)) == (270, 30)

@@ -10,14 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import esim_jax
-from esim_jax.config import Config, ReadOptions
-from esim_jax.data.corpus import build_corpus
+from esim_jax.config import ReadOptions
 from esim_jax.data.labels import label_reader
 from esim_jax.data.pairs import Pair
-from esim_jax.data.soft_labels import SoftLabels, TeacherReader
+from esim_jax.data.soft_labels import SoftLabels, read_soft_labels
 from esim_jax.errors import EsimError
-from esim_jax.training.step import batch_loss, targets_of
-from tests.helpers import PAIRS, instead, metrics, probabilities
+from esim_jax.training.loss import batch_loss, targets_of
+from tests.helpers import PAIRS, instead, metrics, probabilities, tokenised
 
 SHARES = {"contradiction": 0.7, "entailment": 0.2, "neutral": 0.1}
 
@@ -27,10 +26,8 @@ def softmax(x):
 
 
 def read(*rows, **options):
-    reader = TeacherReader(label_reader(ReadOptions(**options)))
-    for line, row in enumerate(rows, 1):
-        reader.add(Pair("a", "b", fields=row, origin=f"line {line}"))
-    return reader.result()
+    pairs = [Pair("a", "b", fields=row, origin=f"line {n}") for n, row in enumerate(rows, 1)]
+    return read_soft_labels(pairs, label_reader(ReadOptions(**options)))
 
 
 def rewritten(files, path, change):
@@ -49,7 +46,7 @@ def test_the_loss_follows_the_equation_for_every_kind_of_row(temperature):
     logits = np.random.default_rng(0).normal(size=(4, 3))
     shares = np.float32([[0.7, 0.2, 0.1], [0, 0, 0], [0.5, 0.25, 0.25]])
     taught = {"labels": np.array([1, 2, -1]), "soft_labels": SoftLabels(("a", "b", "c"), shares)}
-    corpus = dataclasses.replace(build_corpus([Pair("a", "b")] * 3, Config()), **taught)
+    corpus = dataclasses.replace(tokenised([Pair("a", "b")] * 3), **taught)
     targets = targets_of(corpus, np.array([0, 1, 2, -1]), 0.25)
 
     def divergence(row):
@@ -131,7 +128,7 @@ def test_rows_with_labels_and_rows_with_probabilities_mix(esim, tiny, files, tmp
     data = rewritten(files, tmp_path / "mixed.jsonl", change)
     said = esim(*tiny, *data, "--workdir", tmp_path / "run", "--config.train.max_steps=1").err
     assert "31 pairs have a teacher's probabilities, 31 in place of a label" in said
-    assert "train: 62 pairs; 31 without a label left out" in said
+    assert "train: 31 pairs without a label are left out" in said
 
 
 def test_a_weight_of_zero_trains_on_the_labels_alone(esim, tiny, files, workdir, tmp_path):

@@ -15,9 +15,8 @@ import numpy as np
 import pytest
 
 import esim_jax
-from benchmarks import paper_table
-from esim_jax.model.layers import ENCODERS
-from tests.helpers import PAIRS, ROOT, TINY, probabilities
+from tests.helpers import PAIRS, ROOT, TINY, metrics, probabilities
+from tests.test_faq import questions
 from tests.test_grades import graded
 
 
@@ -31,7 +30,7 @@ def test_the_commands_of_the_own_data_page(esim, files, tmp_path, monkeypatch, c
         lines = (files / "train.tsv").read_text().splitlines()
         csv.writer(file).writerows(line.split("\t")[:4] for line in lines)
     for line in "".join(blocks("own-data.md", "sh")).replace("\\\n", "").splitlines():
-        esim(*shlex.split(line)[1:])
+        esim(*shlex.split(line)[1:], *["--config.train.epochs=2"] * line.startswith("esim train"))
     for code in blocks("own-data.md", "python"):
         exec(code)
     through_jax, through_onnx = capsys.readouterr().out.splitlines()
@@ -46,18 +45,28 @@ def test_the_commands_of_the_own_data_page(esim, files, tmp_path, monkeypatch, c
     assert {path.name for path in tmp_path.glob("*.png")} == {"alignment.png", "confusion.png"}
 
 
-def test_the_commands_that_rank_an_faq(esim, small, files, tmp_path, monkeypatch):
+def test_the_commands_that_route_an_faq(esim, small, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    rows = [line.split("\t") for line in (files / "matches.tsv").read_text().splitlines()]
-    Path("faq.csv").write_text("Q,A\n" + "".join(f"{q},{a}\n" for q, a, y in rows if y == "yes"))
-    Path("answers.txt").write_text("\n".join(answer for _, answer, _ in rows[1:9]))
-    train, rank, export = (
-        shlex.split(x)[1:] for x in blocks("own-data.md", "console")[0].splitlines()
-    )
-    esim(*train, *small[1:], "--config.train.max_steps=1")
-    assert len(esim(*rank).out.splitlines()) == 3
+    rows = "".join(f"{question},{intent}\n" for question, intent in questions(120, 0))
+    Path("faq.csv").write_text("question,intent\n" + rows)
+    lines = blocks("own-data.md", "console")[0].splitlines()
+    train, evaluate, rank, export = (shlex.split(line)[1:] for line in lines)
+    esim(*train, *small[1:])
+    assert "--min-score" in esim(*evaluate).out
+    assert len(esim(*rank).out.splitlines()) == 1
     esim(*export)
-    assert Path("my-ranker/onnx/model.onnx").exists()
+    scope = {}
+    exec(blocks("own-data.md", "py")[0], scope)
+    assert (scope["route"]("a chef at the market"), scope["route"]("a girl")) == ("Desk one", None)
+
+
+def test_the_program_with_a_subclass(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    scope = {"__name__": __name__}
+    exec(blocks("paper.md", "python")[0], scope)
+    assert capsys.readouterr().out in ("0.0\n", "1.0\n")
+    assert "GRUCell" in str(jax.tree.structure(scope["model"].params["encode"]))
+    assert [record["step"] for record in metrics(tmp_path / "runs" / "gru")] == [10, 20]
 
 
 def test_the_commands_for_grades(esim, small, tmp_path, monkeypatch):
@@ -68,15 +77,6 @@ def test_the_commands_for_grades(esim, small, tmp_path, monkeypatch):
     esim(*train, *small[1:], "--config.train.max_steps=1")
     esim(*evaluate)
     assert 10 < float(esim(*predict).out) < 50
-
-
-def test_the_encoder_of_the_architecture_page_trains(esim, tiny, tmp_path, monkeypatch):
-    scope = {"__name__": __name__}
-    exec(blocks("architecture.md", "python")[0], scope)
-    monkeypatch.setitem(ENCODERS, "feedforward", scope["BiGRU"])
-    settings = "model.encoder=feedforward", "model.hidden_size=5", "train.max_steps=1"
-    esim(*tiny, *(f"--config.{setting}" for setting in settings), "--workdir", tmp_path)
-    assert "GRUCell" in str(jax.tree.structure(esim_jax.load(tmp_path).params["encode"]))
 
 
 def test_the_script_serves_each_labels_probability(tmp_path):
@@ -120,14 +120,16 @@ def test_the_commands_that_distil_an_ensemble(
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "files"))
     shutil.copytree(workdir, "runs/a")
     shutil.copytree(paper_workdir, "runs/b")
-    predict, train = blocks("distillation.md", "sh")[0].replace("\\\n", "").splitlines()
+    predict, train = blocks("own-data.md", "console")[3].replace("\\\n", "").splitlines()
     esim(*shlex.split(predict)[1:])
     result = esim(*shlex.split(train)[1:], *TINY[1:], "--config.train.max_steps=1")
     assert "93 pairs have a teacher's probabilities" in result.err
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+    "page",
+    [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))],
+    ids=lambda p: p.name,
 )
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text()):
@@ -136,9 +138,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
-
-
-def test_the_paper_table_shows_mean_and_spread():
-    rows = len(paper_table.ROWS)
-    assert "| HIM | 81.0 ± 1.4 | 88.6 |" in paper_table.table([[80] * rows, [82] * rows])
-    assert {name for _, members, _ in paper_table.ROWS for name in members} == set(paper_table.RUNS)

@@ -32,8 +32,7 @@ def pairs_given_to(call, monkeypatch):
         raise Seen([pair[:3] for pair in pairs])
 
     with monkeypatch.context() as patch, pytest.raises(Seen) as seen:
-        for module in "data.labelled", "storage.spec":
-            patch.setattr(f"esim_jax.{module}.build_corpus", stop)
+        patch.setattr("esim_jax.storage.spec.build_corpus", stop)
         assert corpus.build_corpus is not stop
         call()
     return seen.value.args[0]
@@ -171,10 +170,13 @@ def test_rank_takes_the_texts_of_a_table(esim, ranker, tmp_path):
     frame = pandas.read_csv(FAULTS / "answers.csv")
     model = esim_jax.load(ranker)
     expected = model.rank("A hose?", list(frame["answer"]))
-    for table in frame, frame[["answer"]], frame["answer"], frame.to_dict("list"):
+    for table in frame[["answer"]], frame["answer"], frame.rename(columns={"answer": "reply"}):
         assert model.rank("A hose?", table) == expected
+    assert model.rank("A hose?", frame.to_dict("list"), columns="answer") == expected
     for path in FAULTS / "answers.csv", saved(frame, tmp_path / "answers.jsonl"):
-        found = esim("rank", "--model", ranker, "A hose?", "--candidates", path, "--json").json
+        command = "rank", "--model", ranker, "A hose?", "--candidates", path, "--json"
+        assert "--columns answer" in esim(*command, status=2).err
+        found = esim(*command, "--columns=answer").json
         assert found == [item._asdict() for item in expected]
     with pytest.raises(EsimError):
         model.rank("A hose?", {"a": "Oil the chain.", "b": "Drain the hose."})
@@ -188,15 +190,16 @@ def test_rank_warns_as_predict_does_and_answers_every_line(esim, ranker, monkeyp
     assert "does not know" in result.err
 
 
-def test_methods_take_read_options(ranker, caplog):
+def test_methods_take_read_options(ranker):
     model = esim_jax.load(ranker)
     frame = pandas.read_csv(FAULTS / "title.csv").set_axis(["x y", "y z", "z x"], axis=1)
     with pytest.raises(EsimError, match="columns"):
         model.predict(frame)
     assert model.predict(frame, columns="x y,z x") == model.predict(frame.iloc[:, [0, 2]].values)
     labelled = pandas.read_csv(FAULTS / "own-columns.csv")
-    report = model.evaluate(labelled, max_tokens="1", train="nope.csv")
-    assert "max_tokens, train: these are settings of training" in caplog.text
+    with pytest.raises(EsimError, match="max_tokens is no read option"):
+        model.evaluate(labelled, max_tokens="1")
+    report = model.evaluate(labelled)
     flipped = model.evaluate(labelled, map_predictions="0=1,1=0")
     assert flipped["accuracy"] == pytest.approx(1 - report["accuracy"])
 
@@ -228,8 +231,7 @@ def test_a_wordy_header_is_no_pair(tmp_path):
     lines = (FAULTS / "own-columns.csv").read_text().splitlines()
     lines[0] = "What the guest asked,Line from the guide,Answered"
     (tmp_path / "a.csv").write_text("\n".join(lines))
-    for kind in "none", "classes":
-        assert len(list(load_pairs(tmp_path / "a.csv", labels=kind))) == 24
+    assert len(list(load_pairs(tmp_path / "a.csv", labels="none"))) == 24
 
 
 def test_a_sentence_in_capitals_is_the_same_sentence(tmp_path):
@@ -237,13 +239,13 @@ def test_a_sentence_in_capitals_is_the_same_sentence(tmp_path):
     rows += [row | {"query": row["query"].upper()} for row in rows]
     (tmp_path / "a.json").write_text(json.dumps(rows))
     splits = splits_of(train=tmp_path / "a.json", implied_labels=True)
-    train, dev = ({p.premise.lower() for p in splits.pairs(split)} for split in ("train", "dev"))
+    train, dev = ({p.premise.lower() for p in splits.given(split)} for split in ("train", "dev"))
     assert dev
     assert not train & dev
 
 
-def test_a_teacher_that_is_always_wrong_gets_a_warning(esim, workdir, tmp_path, caplog):
+def test_a_teacher_that_is_always_wrong_is_refused(esim, workdir, tmp_path):
     esim("eval", "--model", workdir, "--mistakes", tmp_path / "wrong.jsonl")
     dev = ROOT / "tests/faults/nli.csv"
-    loaded(freeze("custom", {"data.train": tmp_path / "wrong.jsonl", "data.dev": dev}))
-    assert "the teacher's probabilities disagree with" in caplog.text
+    with pytest.raises(EsimError, match="agree with only 0 of"):
+        loaded(freeze("custom", {"data.train": tmp_path / "wrong.jsonl", "data.dev": dev}))

@@ -81,10 +81,10 @@ def test_rows_that_are_no_pairs_are_left_out(name, first, labelled):
 
 def test_predict_is_as_careful_as_eval(tmp_path):
     (tmp_path / "reviews.csv").write_text(
-        "text,mood\n" + "A fine film.,good\nA dull one.,bad\n" * 3
+        "text,label\n" + "A fine film.,good\nA dull one.,bad\n" * 3
     )
     for name in "triplets.tsv", str(tmp_path / "reviews.csv"):
-        with pytest.raises(EsimError, match="cannot tell which columns"):
+        with pytest.raises(EsimError, match="cannot tell which two columns"):
             read(name, labelled=False)
 
 
@@ -98,11 +98,12 @@ def test_unknown_headers_are_no_pairs():
     [
         ("label-gold.csv", "--columns"),
         ("label-quality.csv", "data.columns"),
-        ("triplets.tsv", "triplets.*data.columns"),
+        ("triplets.tsv", "--columns 1,2"),
         ("two-headers.csv", "no sentence pairs"),
-        ("lfs-pointer.csv", "git lfs pull"),
-        ("pairs.xml", "XML; convert"),
+        ("lfs-pointer.csv", "git-lfs.*not a table"),
+        ("pairs.xml", "not a table"),
         ("graded.csv", "data.cut_scores"),
+        ("minus-one.csv", "data.ignore_labels=-1"),
         ("hidden-labels.jsonl", "no row has a label"),
         ("absent-*", "no file matches"),
         ("names", "is a folder"),
@@ -118,7 +119,6 @@ def test_refusals_fit_their_cause(name, advice):
     [
         ({"train": "pairs.csv", "dev": "part-1.csv"}, "dev: 8 of 8 pairs are also in train"),
         ({"train": "empty-sentences.tsv", "dev": "pairs.csv"}, "4 pairs have an empty sentence"),
-        ({"train": "minus-one.csv"}, "data.ignore_labels=-1"),
     ],
 )
 def test_warnings(settings, warning, caplog):
@@ -140,8 +140,8 @@ def test_a_split_column_is_followed():
         splits = splits_of(train="split-column.tsv", dev=dev)
         for split in "train", "dev", "test":
             expected = [pair for pair in marked if pair.fields["split"] == split]
-            assert list(splits.pairs(split)) == expected != []
-    corpora = loaded(train="split-column.tsv", follow_splits=False).corpora
+            assert [pair[:3] for pair in splits.given(split)] == [p[:3] for p in expected] != []
+    corpora = loaded(train="split-column.tsv", columns="split=").corpora
     assert len(corpora["train"]) + len(corpora["dev"]) == 40
 
 
@@ -158,11 +158,8 @@ def test_vectors_keep_their_odd_words():
 
 
 def test_new_runs_split_thai_and_keep_persian_words():
-    _, spec, _ = prepare(freeze("custom", {"data.train": "scripts.csv", "data.min_count": 1}))
-    assert spec.config.data.tokenizer == "scripts"
-    assert tokenize("วันนี้ می\u200cروم", "scripts") == ["วั", "น", "นี้", "می\u200cروم"]
-    assert tokenize("วันนี้ می\u200cروم") == ["วันนี้", "می", "\u200c", "روم"]
-    assert tokenize(PAIRS[1][1], "scripts") == tokenize(PAIRS[1][1])
+    _, spec, _ = prepare(freeze("custom", {"data.train": "scripts.csv", "train.init_from": ""}))
+    assert spec.vocabulary.tokenizer("วันนี้ می\u200cروم") == ["วั", "น", "นี้", "می\u200cروم"]
 
 
 def test_eval_scores_the_runs_own_held_out_pairs_or_refuses(esim, tiny, files, tmp_path):
@@ -179,9 +176,8 @@ def test_eval_scores_the_runs_own_held_out_pairs_or_refuses(esim, tiny, files, t
         )
 
     assert scored("--columns=2,1,3") == scored()
-    assert "was trained on this data" in esim("eval", "--model", run, "--data", data).err
-    with (tmp_path / "train.tsv").open("a") as file:
-        file.write((files / "dev.tsv").read_text())
+    before = (files / "train.tsv").read_text()
+    (tmp_path / "train.tsv").write_text((files / "dev.tsv").read_text() + before)
     for model in run, tmp_path / "model":
         assert "--data" in esim("eval", "--model", model, status=2).err
 
@@ -213,7 +209,11 @@ def test_eval_flags_truncated_mistakes_and_knows_hidden_labels(esim, workdir, tm
 
 @pytest.mark.parametrize(("most", "steps"), [(3, 24), (2000, 2048)])
 def test_the_length_limit_is_a_setting(most, steps):
-    _, spec, _ = prepare(freeze("custom", {"data.train": "pairs.csv", "data.max_tokens": most}))
+    _, spec, _ = prepare(
+        freeze(
+            "custom", {"data.train": "pairs.csv", "data.max_tokens": most, "train.init_from": ""}
+        )
+    )
     batch, _ = next(spec.batcher([Pair("a " * 3000, "b")]).scoring_batches(1))
     assert (batch.lengths.max(), batch.words.shape[-1]) == (most, steps)
     with pytest.raises(EsimError, match="from 1 to 2,000"):
@@ -321,8 +321,6 @@ def test_a_pipe_is_answered_line_by_line_and_a_kill_leaves_nothing(esim, workdir
         process.terminate()
         assert process.wait(100) == 128 + signal.SIGTERM
     assert not list(tmp_path.iterdir())
-    (tmp_path / ".model.partial").mkdir()  # as SIGKILL leaves it
-    (tmp_path / ".model.partial" / "half").touch()
-    esim("export", "--model", workdir, "--output", tmp_path / "model")
-    assert [path.name for path in tmp_path.iterdir()] == ["model"]
-    assert not (tmp_path / "model" / "half").exists()
+    (tmp_path / ".1234.partial").mkdir()  # as SIGKILL leaves it
+    esim("export", "--model", workdir, "--output", tmp_path)
+    assert (tmp_path / "manifest.json").exists()

@@ -28,7 +28,7 @@ def graded(count, seed):
         shared = rng.randrange(5)
         other = words[:shared] + words[4 : 8 - shared]
         rows.append((" ".join(words[:4]), " ".join(rng.sample(other, 4)), 10 + 10 * shared))
-    return pandas.DataFrame(rows, columns=["first", "second", "stars"])
+    return pandas.DataFrame(rows, columns=["first", "second", "score"])
 
 
 @pytest.fixture(scope="module")
@@ -52,10 +52,10 @@ def test_similarity_learns_on_the_datas_scale(run):
     model = esim_jax.load(run)
     scores = model.score(test)
     report = model.evaluate(test)
-    assert report["spearman"] == pytest.approx(scipy.stats.spearmanr(scores, test["stars"])[0])
-    assert report["pearson"] == pytest.approx(scipy.stats.pearsonr(scores, test["stars"])[0])
+    assert report["spearman"] == pytest.approx(scipy.stats.spearmanr(scores, test["score"])[0])
+    assert report["pearson"] == pytest.approx(scipy.stats.pearsonr(scores, test["score"])[0])
     assert report["spearman"] > 0.9
-    assert abs(scores - test["stars"]).mean() < 5
+    assert abs(scores - test["score"]).mean() < 5
     assert min(report["lexical_baseline"][key] for key in ("pearson", "spearman")) > 0.9
 
 
@@ -105,7 +105,7 @@ def test_fit_takes_chinese_grades_in_memory():
 )
 def test_bad_grades_name_their_row(change, cause, tmp_path):
     frame = graded(40, 0)
-    frame.assign(stars=change(list(frame["stars"]))).to_csv(tmp_path / "a.csv", index=False)
+    frame.assign(score=change(list(frame["score"]))).to_csv(tmp_path / "a.csv", index=False)
     with pytest.raises(EsimError, match=cause):
         loaded(freeze("similarity", {"data.train": tmp_path / "a.csv"}))
 
@@ -219,7 +219,7 @@ def test_grades_of_an_unknown_name_are_never_dropped(extra, cause):
 
 def test_grades_with_a_unit_name_their_row(tmp_path):
     frame = graded(40, 0)
-    frame["score"] = frame.pop("stars").map("{}%".format)
+    frame["score"] = frame["score"].map("{}%".format)
     frame.to_csv(tmp_path / "a.csv", index=False)
     with pytest.raises(EsimError, match=r"line \d+: the grade '\d+%'"):
         loaded(freeze("similarity", {"data.train": tmp_path / "a.csv"}))
@@ -251,8 +251,3 @@ def test_a_column_that_may_be_a_label_is_never_dropped(cells):
     with pytest.raises(EsimError, match="'extra' may say which rows match"):
         relevance(frame)
     assert {y for *_, y in relevance(frame, columns="question,answer")} == {"1"}
-
-
-def test_a_guessed_label_gets_one_warning(caplog):
-    loaded(freeze("rank", {"data.train": FAULTS / "flag.csv"}))
-    assert caplog.text.count("guessing that 'featured' is the label") == 1

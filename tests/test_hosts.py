@@ -2,6 +2,7 @@
 
 import http.server
 import os
+import types
 
 import jax
 import numpy as np
@@ -12,53 +13,58 @@ from esim_jax.errors import EsimError
 from tests.helpers import PAIRS, serving
 
 
-@pytest.mark.parametrize(
-    ("environment", "expected"),
-    [
-        ({"JAX_PLATFORMS": "cpu"}, False),
-        ({"JAX_PLATFORMS": "cpu", "SLURM_JOB_ID": "1", "SLURM_NTASKS": "4"}, False),
-        ({"SLURM_STEP_NUM_TASKS": "4"}, True),
-        ({"TPU_WORKER_HOSTNAMES": "localhost"}, False),
-        ({"TPU_WORKER_HOSTNAMES": "w0,w1"}, True),
-        ({"TPU_PROCESS_ADDRESSES": "w0:8471,w1:8471"}, True),
-        ({"TPU_PROCESS_ADDRESSES": "w0:8471", "TPU_WORKER_HOSTNAMES": "w0,w1"}, False),
-        ({"TPU_WORKER_HOSTNAMES": "w0", "MEGASCALE_NUM_SLICES": "2"}, True),
-        ({"TPU_SKIP_MDS_QUERY": "1"}, False),
-    ],
-)
-def test_the_environment_settles_it_without_a_question(environment, expected, monkeypatch):
-    monkeypatch.setattr(distributed, "has_tpu", lambda: True)
-    monkeypatch.delattr(distributed, "_metadata")
-    assert distributed.in_cluster(environment) == expected
-
-
-@pytest.mark.parametrize(("listed", "expected"), [("w0:8471", False), ("w0:8471,w1:8471", True)])
-def test_a_file_of_addresses_comes_first(listed, expected, tmp_path):
-    (tmp_path / "hosts").write_text(listed)
-    other = "w0" if expected else "w0,w1"
-    environment = {"TPU_PROCESS_ADDRESSES_PATH": str(tmp_path / "hosts")}
-    assert distributed.in_cluster(environment | {"TPU_PROCESS_ADDRESSES": other}) == expected
-
-
-@pytest.mark.parametrize(("workers", "expected"), [("a:b:10.0.0.2", False), ("a:b:c,a:b:d", True)])
-def test_a_tpu_vm_counts_its_hosts_and_no_other_machine_asks(workers, expected, monkeypatch):
-    asked = []
+@pytest.fixture
+def tpu_vm(monkeypatch):
+    """A TPU VM with no variables set, whose metadata server fails its first answers."""
+    state = types.SimpleNamespace(workers="", failures=0, asked=0)
 
     class Metadata(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            asked.append(self.headers["Metadata-Flavor"])
-            self.send_response(200)
+            state.asked += 1
+            self.send_response(503 if state.asked <= state.failures else 200)
             self.end_headers()
-            self.wfile.write(workers.encode() if "endpoints" in self.path else b"ZONE: 'a,b'")
+            answers = {"worker-network-endpoints": state.workers, "agent-worker-number": "0"}
+            self.wfile.write(answers.get(self.path.rpartition("/")[2], "ZONE: 'a'").encode())
 
     with serving(Metadata) as address:
-        environment = {"GCE_METADATA_IP": address.removeprefix("http://")}
-        monkeypatch.setattr(distributed, "has_tpu", lambda: False)
-        assert not distributed.in_cluster(environment)
-        assert not asked
+        monkeypatch.setattr(os, "environ", {"GCE_METADATA_IP": address.removeprefix("http://")})
         monkeypatch.setattr(distributed, "has_tpu", lambda: True)
-        assert distributed.in_cluster(environment) == expected
-    assert set(asked) == {"Google"}
+        monkeypatch.setattr("jax._src.clusters.cloud_tpu_cluster.running_in_cloud_tpu_vm", True)
+        yield state
+
+
+@pytest.mark.parametrize(("hosts", "failures"), [(1, 0), (2, 0), (2, 1)])
+def test_a_tpu_vm_counts_its_hosts_even_if_its_server_stumbles(tpu_vm, hosts, failures):
+    tpu_vm.workers = ",".join(["a:b:127.0.0.1"] * hosts)
+    tpu_vm.failures = failures
+    assert distributed.in_cluster() == (hosts > 1)
+
+
+def test_no_other_machine_asks(tpu_vm, monkeypatch):
+    monkeypatch.setattr(distributed, "has_tpu", lambda: False)
+    assert not distributed.in_cluster()
+    os.environ["SLURM_STEP_NUM_TASKS"] = "4"
+    assert distributed.in_cluster()
+    assert not tpu_vm.asked
+
+
+def test_training_stops_if_an_accelerators_plugin_finds_no_device(
+    esim, tiny, tmp_path, monkeypatch
+):
+    jax.devices()  # this process's own choice is made
+    (tmp_path / "jax_plugins").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    command = *tiny, "--workdir", tmp_path / "run", "--config.train.max_steps=1"
+    monkeypatch.setenv("JAX_PLATFORMS", "")
+    assert "JAX_PLATFORMS=cpu" in esim(*command, status=2).err
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    esim(*command)
+
+
+def test_eval_takes_a_gpus_memory_only_as_needed(esim, workdir, monkeypatch):
+    monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
+    esim("eval", "--model", workdir)
+    assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
 
 
 @pytest.mark.parametrize(

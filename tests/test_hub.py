@@ -5,7 +5,6 @@ import pytest
 import esim_jax
 from esim_jax import EsimError
 from esim_jax.hub import parse
-from tests.helpers import PAIRS
 
 
 @pytest.fixture
@@ -34,10 +33,11 @@ def test_an_export_keeps_the_hubs_card(esim, published, tmp_path):
     assert (tmp_path / "copy" / "README.md").read_text() == "The credits."
 
 
-def test_a_damaged_file_in_the_hubs_cache_is_fetched_again(published, tmp_path):
-    expected = esim_jax.load("hf://me/matcher").predict(PAIRS)
+def test_a_damaged_file_in_the_hubs_cache_is_named(published, tmp_path):
+    esim_jax.load("hf://me/matcher")
     next((tmp_path / "hub-cache").rglob("weights.safetensors")).write_bytes(b"cut")
-    assert esim_jax.load("hf://me/matcher").predict(PAIRS) == expected
+    with pytest.raises(EsimError, match=r"hub-cache.*weights.*delete a downloaded copy"):
+        esim_jax.load("hf://me/matcher")
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,7 @@
 import pytest
 
-from esim_jax.config import Config
-from esim_jax.config_loading import freeze
 from esim_jax.data.labels import NLI_LABELS, choose_labels, match_labels
 from esim_jax.errors import EsimError
-from esim_jax.training.splits import Splits
-from tests.helpers import loaded
 
 
 @pytest.mark.parametrize(
@@ -58,13 +54,3 @@ def test_other_labels_need_a_map(found, known):
 def test_a_rare_label_is_kept_with_a_warning(caplog):
     assert choose_labels("f", {"0": 7, "1": 7, "7": 1}) == ("0", "1", "7")
     assert "few rows have the label '7'" in caplog.text
-
-
-def test_a_label_that_is_only_held_out_is_not_dropped(tmp_path):
-    path = tmp_path / "pairs.tsv"
-    config = freeze(Config(), {"data.train": path})
-    path.write_text("".join(f"premise {i}\thypothesis {i}\t{i % 2}\n" for i in range(40)))
-    held = next(Splits(config).pairs("dev"))
-    row = f"{held.premise}\t{held.hypothesis}\t"
-    path.write_text(path.read_text().replace(row + held.label, row + "2"))
-    assert loaded(config).labels == ("0", "1", "2")

@@ -107,9 +107,18 @@ def test_a_merged_cell_has_its_text_in_every_row():
     assert all(pair.premise for pair in load_pairs(FAULTS / "merged.xlsx", labels="none"))
 
 
-def test_a_formula_without_a_value_gets_a_warning(caplog):
-    list(load_pairs(FAULTS / "formula.xlsx", labels="none"))
-    assert "formula" in caplog.text.replace("formula.xlsx", "")
+def test_a_formula_without_a_value_is_refused():
+    with pytest.raises(EsimError, match=r"the formula in \w+ has no saved value"):
+        list(load_pairs(FAULTS / "formula.xlsx", labels="none"))
+
+
+def test_a_stray_cell_far_from_the_table_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["premise", "hypothesis"])
+    book.active["XFD1000000"] = "x"
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(EsimError, match="50,000,000 cells"):
+        list(load_pairs(tmp_path / "a.xlsx"))
 
 
 @pytest.mark.parametrize("name", ["inf.parquet", "nest.parquet"])

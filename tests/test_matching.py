@@ -11,9 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import esim_jax
-from esim_jax.config import Config, ReadOptions, VectorsConfig
+from esim_jax.config import ReadOptions, VectorsConfig
 from esim_jax.config_loading import freeze
-from esim_jax.data.corpus import build_corpus
 from esim_jax.data.labels import positive_index
 from esim_jax.data.negatives import Negatives
 from esim_jax.data.pairs import Pair
@@ -26,10 +25,21 @@ from esim_jax.model.packed.fast_path import token_inputs
 from esim_jax.storage.folder import read_spec
 from esim_jax.tables.pairs import load_pairs
 from esim_jax.text import pretrained
+from esim_jax.training.loss import balanced_weights, targets_of
 from esim_jax.training.splits import Splits
-from esim_jax.training.step import balanced_weights, targets_of
 from esim_jax.training.validation import Validation
-from tests.helpers import COMMIT, PAIRS, ROOT, loaded, metrics, one_batch, prepare, splits_of
+from tests.helpers import (
+    COMMIT,
+    PAIRS,
+    ROOT,
+    THRESHOLD,
+    loaded,
+    metrics,
+    one_batch,
+    prepare,
+    splits_of,
+    tokenised,
+)
 from tests.test_resume import assert_same_run
 
 CANDIDATES = [text for pair in PAIRS for text in pair][1:]
@@ -52,18 +62,17 @@ def test_eval_repeats_training_with_its_threshold_and_baseline(esim, match_workd
     )
     esim("export", "--model", match_workdir, "--output", tmp_path)
     assert read_spec(tmp_path).threshold == chosen["dev_threshold"] != 0.5
-    for folder in match_workdir, tmp_path:
-        report = esim("eval", "--model", folder, "--json").json
-        for key in "accuracy", "loss", "map":
-            assert report[key] == pytest.approx(chosen[f"dev_{key}"], abs=1e-5)
+    report = esim("eval", "--model", match_workdir, "--json").json
+    for key in "accuracy", "loss", "map":
+        assert report[key] == pytest.approx(chosen[f"dev_{key}"], abs=1e-5)
     assert {"accuracy", "macro_f1", "map", "mrr", "top_1", "top_5"} < report[
         "lexical_baseline"
     ].keys()
-    assert "ties go against a match" in esim("eval", "--model", tmp_path).out
+    assert "ties go against a match" in esim("eval", "--model", match_workdir).out
 
 
 def test_resuming_draws_the_same_negatives(esim, small, files, match_workdir, tmp_path):
-    command = *small, "--config=match", f"--config.data.train={files / 'matches.tsv'}"
+    command = *small, "--config=match", f"--config.data.train={files / 'matches.tsv'}", THRESHOLD
     for steps in 40, 0:
         said = esim(*command, "--workdir", tmp_path, f"--config.train.max_steps={steps}").err
     assert "dev: 18 of 18 pairs share a sentence with train" in said  # one chain links them all
@@ -111,12 +120,13 @@ def test_matches_alone_are_trained_on_and_scored(esim, faq):
 
 
 def test_triplets_and_exports_imply_their_labels(tmp_path):
-    def read(path):
-        return [pair[:3] for pair in load_pairs(str(path), ReadOptions(), labels="relevance")]
+    def read(path, columns=""):
+        options = ReadOptions(columns=columns)
+        return [pair[:3] for pair in load_pairs(str(path), options, labels="relevance")]
 
     match, other = "Red leather shoes with laces", "Blue cotton bed sheets"
     expected = [("red shoes", match, "1"), ("red shoes", other, "0")]
-    assert read(ROOT / "tests/faults/triplets.tsv")[:2] == expected
+    assert read(ROOT / "tests/faults/triplets.tsv", "1,2,3")[:2] == expected
     (tmp_path / "a").write_text(
         json.dumps({"negative": other, "positive": match, "anchor": "red shoes"})
     )
@@ -132,19 +142,22 @@ def test_triplets_and_exports_imply_their_labels(tmp_path):
 )
 def test_a_negative_is_never_a_known_match(rows, seed):
     pairs = [Pair("x", "y", "0"), *(Pair(f"s{a}", f"s{b}", str(int(y))) for a, b, y in rows)]
-    negatives = Negatives(build_corpus(pairs, Config()), 1, 2)
-    corpus, known = negatives.corpus(seed, 0), {frozenset(p[:2]) for p in pairs if p.label == "1"}
+    negatives = Negatives(tokenised(pairs), 1, 2)
+    corpus, known = (
+        negatives.corpus(negatives.draw(seed, 0)),
+        {frozenset(p[:2]) for p in pairs if p.label == "1"},
+    )
     made = [{corpus.words[w] for w in row} for row in corpus.tokens[corpus.starts[len(pairs) :]]]
     assert len(made) == 2 * sum(y for *_, y in rows)
     assert all(len(pair) == 2 and pair not in known for pair in made)
     assert not corpus.labels[len(pairs) :].any()
-    np.testing.assert_array_equal(corpus.starts, negatives.corpus(seed, 0).starts)
+    np.testing.assert_array_equal(corpus.starts, negatives.corpus(negatives.draw(seed, 0)).starts)
 
 
 def test_each_epoch_has_other_negatives():
     pairs = [Pair(f"q{i}", f"a{i}", "1") for i in range(30)]
-    negatives = Negatives(build_corpus(pairs, Config()), 0, 1)
-    assert (negatives.corpus(0, 0).starts != negatives.corpus(0, 1).starts).any()
+    negatives = Negatives(tokenised(pairs), 0, 1)
+    assert (negatives.draw(0, 0) != negatives.draw(0, 1)).any()
 
 
 def test_exact_match_compares_text_not_ids(workdir, match_workdir):
@@ -192,17 +205,16 @@ def test_the_baseline_knows_overlap_and_cannot_learn_noise():
 
 def test_a_model_that_does_not_beat_the_baseline_is_told(files, caplog):
     config = freeze("demo", {"data.train": files / "train.tsv"})
-    data, spec, _ = prepare(config)
-    validation = Validation(spec, Splits(config), data.corpora)
-    baseline = validation.baseline["accuracy"]
-    validation.warn_if_weak({"dev_accuracy": baseline + 0.01, "dev_labels_predicted": 2})
+    _, spec, _ = prepare(config)
+    validation = Validation(spec, Splits(config))
+    validation.warn_if_weak({"dev_accuracy": 0.51, "dev_labels_predicted": 2}, {"accuracy": 0.5})
     assert "baseline" not in caplog.text
-    validation.warn_if_weak({"dev_accuracy": baseline, "dev_labels_predicted": 2})
+    validation.warn_if_weak({"dev_accuracy": 0.5, "dev_labels_predicted": 2}, {"accuracy": 0.5})
     assert "does not beat the lexical baseline" in caplog.text
 
 
 def test_skewed_labels_get_weights_and_a_threshold():
-    corpus = build_corpus([Pair("a", "b", label) for label in "0001"], Config())
+    corpus = tokenised([Pair("a", "b", label) for label in "0001"])
     targets = targets_of(corpus, np.arange(4), 0.5, balanced_weights(corpus.labels, 2))
     assert targets.weights.tolist() == pytest.approx([1 / 6] * 3 + [1 / 2])
     matches = np.arange(1000) < 50
@@ -237,14 +249,14 @@ def test_held_out_pairs_share_no_sentence(tmp_path):
     (tmp_path / "a.tsv").write_text("".join(rows))
     splits = splits_of(train=tmp_path / "a.tsv", holdout="sentence")
     train, dev = (
-        {text for p in splits.pairs(split) for text in p[:2]} for split in ("train", "dev")
+        {text for p in splits.given(split) for text in p[:2]} for split in ("train", "dev")
     )
     assert (len(train), len(dev), train & dev) == (360, 40, set())
 
 
 def test_a_hub_table_is_pinned_centred_and_narrowed(hub, files):
     hub.models["me/tiny"] = files / "hub"
-    path = pretrained.resolve_model("hf://me/tiny", "")
+    path = pretrained.pinned("hf://me/tiny")
     assert path == f"hf://me/tiny@{COMMIT}"
     vectors, subwords = pretrained.load_model_table(VectorsConfig(path=path, width=5))
     rows = vectors.take(np.arange(len(vectors)))
@@ -264,7 +276,7 @@ def test_the_language_chooses_the_table_and_no_network_gets_advice(
     ).err
     assert all(part in said for part in (pretrained.ENGLISH, "vectors.path=DIR", "go without"))
     with pytest.raises(EsimError, match="bert-base-chinese"):
-        pretrained.resolve_model("pretrained", "用QQ怎么还款how")
+        pretrained.table_for(["用QQ怎么还款how"], english=str(files / "hub"))
 
 
 def test_a_run_from_the_hub_resumes_and_predicts_without_it(esim, hub, small, files, tmp_path):

@@ -15,18 +15,20 @@ from jaxtyping import TypeCheckError
 
 import esim_jax
 from benchmarks.paper_table import RUNS
+from esim_jax.batch import BOS, EOS, RESERVED
 from esim_jax.config import Config
 from esim_jax.config_loading import freeze
 from esim_jax.data.batching import Batcher
-from esim_jax.data.corpus import build_corpus, tokenize_side
+from esim_jax.data.corpus import tokenize_side
 from esim_jax.data.pairs import Pair
 from esim_jax.model.functional import attend, mean_max_pool
 from esim_jax.model.layers import BiLSTM, PairDropout
 from esim_jax.model.network import build_network, initial_params, run_network
 from esim_jax.model.packed import lstm as packed_lstm
-from esim_jax.text.vocabulary import BOS, EOS, RESERVED, Vocabulary
+from esim_jax.text.tokenizers import Words
+from esim_jax.text.vocabulary import Vocabulary
 from tests import reference
-from tests.helpers import one_batch
+from tests.helpers import one_batch, tokenised
 
 LENGTHS = [(1, 4), (7, 1), (3, 5), (2, 2)]
 ABLATIONS = [settings for _, settings in RUNS.values() if settings]
@@ -51,14 +53,14 @@ class Case:
             sides = [rng.choices("abcdef", k=length) for length in pair]
             parses = tuple(random_parse(side, rng) for side in sides)
             self.pairs.append(Pair(*map(" ".join, sides), parses=parses))
-        self.corpus = build_corpus(self.pairs, config)
+        self.corpus = tokenised(self.pairs, config)
         words, frozen = RESERVED + len(self.corpus.words), 2 * (config.model.embedding == "dual")
         self.vectors = values.normal(size=(words, frozen)).astype("f")
         self.network = build_network(config.model, words, 3)
         shapes = jax.eval_shape(functools.partial(initial_params, self.network, frozen), 0)
         self.params = jax.tree.map(lambda x: values.normal(0, 0.7, x.shape).astype("f"), shapes)
         self.exact = jax.tree.map(lambda x: x.astype(float), self.params)
-        vocabulary = Vocabulary(self.corpus.words, None)
+        self.vocabulary = vocabulary = Vocabulary(self.corpus.words, None, Words())
         self.batcher = Batcher(self.corpus, vocabulary, bos_eos=config.model.has_bos_eos)
         self.batcher.lexicon = self.batcher.lexicon._replace(vectors=self.vectors)
         batch, _ = one_batch(self.batcher, np.array([*range(len(lengths)), -1]), 1)
@@ -71,7 +73,8 @@ class Case:
     def expected(self, weights, masks=()):
         for row, pair in enumerate(self.pairs):
             sentences, trees = zip(
-                *(tokenize_side(pair, side, self.config) for side in (0, 1)), strict=True
+                *(tokenize_side(pair, side, self.config, self.vocabulary)[:2] for side in (0, 1)),
+                strict=True,
             )
             ids = [[RESERVED + self.corpus.words.index(word) for word in s] for s in sentences]
             if self.config.model.has_bos_eos:

@@ -183,7 +183,6 @@ SAVED = {
     "json lists": json.dumps([HEADER, *ROWS]),
     "json lines of lists": json_lines(ROWS),
     "json of columns": json.dumps(dict(zip(HEADER, zip(*ROWS, strict=True), strict=True))),
-    "json objects in a row": "\n".join(json.dumps(record, indent=1) for record in RECORDS),
     **{
         f"pandas {orient}": pandas.DataFrame(RECORDS).to_json(orient=orient).encode("utf-8-sig")
         for orient in ("columns", "index", "split", "table", "values")
@@ -226,7 +225,8 @@ def test_headerless_chinese_with_chinese_labels(read):
 def test_other_columns_by_name_or_position(read, options):
     content = tsv(["verdict", "right", "left"], *(row[::-1] for row in ROWS))
     assert read(content, **options) == ROWS
-    assert read(content) == [(h, p, y) for p, h, y in ROWS]  # in the file's order
+    with pytest.raises(EsimError, match="--columns right,left,verdict"):
+        read(content)
 
 
 def test_quotes_that_are_text_merge_no_rows(read):
@@ -303,14 +303,14 @@ def test_the_layout_is_logged(read, caplog):
 REFUSED = {
     "empty": (b"", "is empty"),
     "only a header": (tsv(HEADER), "is empty"),
-    "binary": (bytes(range(256)) * 9, "not a text file"),
+    "binary": (bytes(range(256)) * 9, "not a table"),
     "huge line": (CLEAN + "a" * 5_000_000, "line 5: a row is longer"),
-    "huge object": ('[{"premise": "' + "a" * 5_000_000, "line 1: a row is longer"),
+    "huge object": ('[{"premise": "' + "a" * 5_000_000 + '"}]', "row 1: a row is longer"),
     "deep json": ('{"premise": ' + "[" * 50_000, "nested deeper"),
     "json past the limit": ('{"a": ' + "[" * 150 + "]" * 150 + "}", "nested deeper"),
     "deep array": ("[" * 50_000, "nested deeper"),
     "cut json": (json_lines(RECORDS)[:-9], "line 3: not valid JSON"),
-    "cut array": (json.dumps(RECORDS)[:-1], "not closed"),
+    "cut array": (json.dumps(RECORDS)[:-1], "not valid JSON"),
     "absent key": (json_lines([RECORDS[0], {"premise": "a"}]), "line 2: there is no 'hypothesis'"),
     "list for text": ('{"premise": ["a"], "hypothesis": "b", "label": 1}', "must be text"),
     "unquoted comma": ("premise,hypothesis,label\na, b,c,x\n", "line 2: 4 fields where 3"),
@@ -325,14 +325,14 @@ REFUSED = {
     "zip with a gap": (SAVED["zip"][:60] + SAVED["zip"][70:], "damaged or cut off"),
     "two members": (zipped({"a.tsv": CLEAN, "b.tsv": CLEAN}), "2 data files"),
     "other office file": (zipped({"[Content_Types].xml": ""}), "save it as one, or as CSV"),
-    "pickle": (pickle.dumps(RECORDS), "a pickle"),
-    "web page": ("<!DOCTYPE html>\n<html>a, b</html>", "download the raw file"),
+    "pickle": (pickle.dumps(RECORDS), "not a table"),
+    "web page": ("<!DOCTYPE html>\n<html>a, b</html>", "not a table"),
     "two sheets": (workbook([HEADER, *ROWS], [HEADER, *ROWS]), "2 sheets.*--part"),
     "two lists": (json.dumps({"train": RECORDS, "test": RECORDS}), "2 lists.*--part"),
     "another header": (CLEAN + tsv(["q1", "q2", "label"], *ROWS), "line 5: another header"),
     "another label key": (
-        json_lines([RECORDS[0], {**dict(zip(HEADER[:2], "ab", strict=True)), "y": 1}]),
-        "line 2.*'y' is new",
+        json_lines([RECORDS[0], {**dict(zip(HEADER[:2], "ab", strict=True)), "z": 1}]),
+        "line 2.*'z' is new",
     ),
     "header or pair": (tsv(["Hello", "Bye"], *(row[:2] for row in ROWS)), "--header"),
     "too wide": (CLEAN.replace("\n", "\t" * 30_000 + "\n"), "more columns than the limit"),

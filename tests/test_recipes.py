@@ -5,10 +5,11 @@ import pandas
 import pytest
 
 import esim_jax
-from esim_jax.config_loading import freeze
+from esim_jax.config_loading import flatten, freeze
 from esim_jax.data.negatives import Negatives
 from tests.helpers import FAULTS, flags_of, metrics, prepare
 from tests.test_grades import graded
+from tests.test_resume import assert_same_run
 
 
 def settled(name, file, settings=None):
@@ -16,11 +17,41 @@ def settled(name, file, settings=None):
 
 
 @pytest.mark.parametrize(
-    ("name", "file"),
-    [("match", "pairs.csv"), ("rank", "negatives.csv"), ("similarity", "graded.csv")],
+    ("name", "file", "learning_rate"),
+    [
+        ("match", "pairs.csv", 2e-3),
+        ("rank", "negatives.csv", 1e-3),
+        ("similarity", "graded.csv", 1e-3),
+        ("custom", "pairs.csv", 1e-3),
+    ],
 )
-def test_english_starts_from_the_shipped_model(name, file):
-    assert settled(name, file).train.init_from == "builtin:nli"
+def test_english_fine_tunes_the_shipped_model(name, file, learning_rate):
+    _, spec, params = prepare(freeze(name, {"data.train": FAULTS / file}))
+    train = spec.config.train
+    assert (train.init_from, train.learning_rate) == ("builtin:nli", learning_rate)
+    assert (train.batch_size, spec.config.model.overlap_weight, spec.config.auto) == (32, 0, set())
+    shipped = esim_jax.load().params
+    np.testing.assert_array_equal(params["enhance"]["kernel"], shipped["enhance"]["kernel"])
+
+
+@pytest.mark.parametrize("name", ["match", "rank", "similarity", "custom"])
+def test_giving_a_key_its_own_value_changes_nothing(name):
+    file = "graded.csv" if name == "similarity" else "pairs.csv"
+    plain = settled(name, file)
+    in_the_file = flatten(esim_jax.load_config(name))
+    for values in in_the_file, flatten(plain):
+        flags = {key: str(value) for key, value in values.items() if key != "data.train"}
+        assert settled(name, file, flags) == plain
+    assert {v for k, v in in_the_file.items() if v != flatten(plain)[k] and k != "data.train"} == {
+        "auto"
+    }
+
+
+def test_a_run_resumes_with_its_saved_config_and_the_new_flags(esim, tiny, workdir, tmp_path):
+    esim(*tiny, "--workdir", tmp_path, "--config.train.max_steps=5")
+    esim("train", "--config=demo", "--workdir", tmp_path, "--config.train.epochs=2")
+    assert_same_run(tmp_path, workdir)
+    assert "task was ''" in esim("train", "--config=match", "--workdir", tmp_path, status=2).err
 
 
 def test_a_users_network_and_settings_are_kept(files):
@@ -41,7 +72,7 @@ def test_each_config_learns_at_its_own_rate(name, files, tmp_path):
     """Only the network is small. The schedule is the config's."""
     data = graded(300, 0)
     if name != "similarity":
-        data = data[data["stars"] != 30].assign(stars=lambda rows: (rows["stars"] > 30) * 1)
+        data = data[data["score"] != 30].assign(score=lambda rows: (rows["score"] > 30) * 1)
     settings = {"vectors.path": files / "hub", "model.hidden_size": 8, "train.max_steps": 150}
     settings |= {"model.overlap_weight": 0, "train.log_every": 10}
     esim_jax.fit(data, name, settings, workdir=tmp_path)
@@ -90,22 +121,11 @@ def test_epochs_that_the_decay_overrules_get_a_warning(esim, small, files, tmp_p
     assert f"use train.decay_epochs={epochs}" in said
 
 
-def test_fine_tuning_keeps_the_row_of_unknown_text():
-    rows = [(f"A man smiles 🙂 {i}.", "He is glad 🙂.", i % 2) for i in range(20)]
-    from esim_jax.tables.memory import as_table
-    from esim_jax.training.setup import set_up
-    from esim_jax.training.splits import Splits
-
-    config = freeze("match", {"data.train": "rows"})
-    spec = set_up(config, Splits(config, {"rows": as_table(rows, "classes")}))[1]
-    assert spec.vocabulary.subwords("🙂") == ["[UNK]"]
-    assert "[UNK]" not in spec.vocabulary.words
-
-
 @pytest.mark.parametrize("file", ["toy.csv", "pairs.csv"])
 def test_a_task_trains_on_one_shape(file):
-    data, spec, _ = prepare(freeze("match", {"data.train": FAULTS / file}))
-    corpus = Negatives(data.corpora["train"], 1, 2).corpus(0, 0)
+    corpora, spec, _ = prepare(freeze("match", {"data.train": FAULTS / file}))
+    negatives = Negatives(corpora["train"], 1, 2)
+    corpus = negatives.corpus(negatives.draw(0, 0))
     batcher = spec.batcher(corpus, few_shapes=True)
-    layouts = [batcher.layout(pairs, 1, [0]) for pairs in batcher.plan(32, 0, 0)]
+    layouts = [batcher.shard(pairs, 1, [0]) for pairs in batcher.plan(32, 0, 0)]
     assert len({(layout.seq_len, layout.rows) for layout in layouts}) == 1

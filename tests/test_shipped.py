@@ -78,6 +78,6 @@ def test_fine_tuning_starts_from_it_and_resumes(model, files, tmp_path):
 def test_shipping_drops_the_paths_and_refuses_a_frozen_table(paper_workdir, workdir, tmp_path):
     assert ship_model.main([f"--model={workdir}", f"--output={tmp_path}"]) == 2
     assert ship_model.main([f"--model={paper_workdir}", f"--output={tmp_path}"]) == 0
-    assert read_config(tmp_path).data.train == ("train.tsv",)
+    assert "/" not in (tmp_path / "config.json").read_text()
     shipped, whole = (esim_jax.load(x).predict_proba(PAIRS) for x in (tmp_path, paper_workdir))
     np.testing.assert_allclose(shipped, whole, atol=0.02)

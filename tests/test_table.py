@@ -32,7 +32,7 @@ def test_idle_rows_end_where_dense_adam_takes_them(size):
                 spread = jnp.zeros_like(table).at[ids].set(gradient)
                 return table[ids], {"embedding": spread, "other": jnp.ones(2)}
 
-            batch = Batch(Lexicon(used, None, None), None, None, None, None)
+            batch = Batch(Lexicon(used, None, None, None), None, None, None, None)
             return optimizer.step(state, rows_and_gradients, batch, rate)
 
         def run(_):

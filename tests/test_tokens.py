@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from esim_jax.text.tokenizers import tokenize
+from esim_jax.text.tokenizers import Words, tokenize
 from esim_jax.text.trees import full_tree, phrases, read_parse
 from tests.helpers import real_data, right_branching
 
@@ -44,7 +44,7 @@ def test_variants_give_the_plain_forms_tokens(variant, plain):
 
 
 def test_segmented_text_keeps_its_words():
-    assert tokenize("我们 喜欢 北京", "whitespace") == ["我们", "喜欢", "北京"]
+    assert Words("spaces")("我们 喜欢 北京") == ["我们", "喜欢", "北京"]
 
 
 @given(st.text(st.sampled_from("abnst'\".,-/ 19我é")))

@@ -21,9 +21,10 @@ from esim_jax.inference.scorer import scoring_step
 from esim_jax.model.network import build_network, run_network
 from esim_jax.storage.weights import read_model
 from esim_jax.training import loop
+from esim_jax.training.loss import Targets
 from esim_jax.training.optimizer import SparseAdam
 from esim_jax.training.schedule import Schedule
-from esim_jax.training.step import Targets, training_step
+from esim_jax.training.step import training_step
 from esim_jax.training.validation import Validation
 from tests.helpers import (
     PAIRS,
@@ -40,8 +41,8 @@ from tests.helpers import (
 @pytest.fixture(scope="module")
 def start(tiny):
     config = freeze(esim_jax.load_config("demo"), parse_overrides(tiny[2:]))
-    data, spec, params = prepare(config)
-    return spec, params, {split: spec.batcher(corpus) for split, corpus in data.corpora.items()}
+    corpora, spec, params = prepare(config)
+    return spec, params, {split: spec.batcher(corpus) for split, corpus in corpora.items()}
 
 
 def test_the_demo_is_learnt_through_the_python_interface(tmp_path):
@@ -70,7 +71,7 @@ def test_the_workdir_has_logs_a_config_and_a_curve(workdir):
 
 def test_steps_are_optax_adam_with_clipping_on_the_mean_loss(start):
     spec, params, splits = start
-    network = build_network(spec.config.model, *spec.sizes)
+    network = build_network(spec.config.model, *spec.network_arguments)
     step = training_step(network, SparseAdam(0.01), devices.make_mesh())
     adam = optax.chain(optax.clip_by_global_norm(0.01), optax.adam(0.01))
 
@@ -127,7 +128,7 @@ def test_the_rate_halves_on_a_plateau_until_patience_ends():
     for score in 0.5, 0.5, 0.6, 0.4, 0.6:
         assert schedule.why_finished(config, 10) is None
         schedule.step += 10
-        schedule.end_epoch(config, "accuracy", score)
+        schedule.end_epoch(config, "accuracy", score, 0)
         rates.append(schedule.learning_rate(config, 10))
     assert (rates, schedule.best_step) == ([8, 4, 4, 2, 1], 30)
     assert "not improved" in schedule.why_finished(config, 10)
@@ -139,7 +140,7 @@ def test_a_later_epoch_wins_a_near_tie_but_cannot_drift_away():
     schedule, chosen = Schedule(), []
     for score in 0.8, 0.795, 0.788:
         schedule.step += 1
-        schedule.end_epoch(TrainConfig(select_margin=0.01), "map", score)
+        schedule.end_epoch(TrainConfig(select_margin=0.01), "map", score, 0)
         chosen.append(schedule.best_step)
     assert chosen == [1, 2, 2]
 
@@ -165,7 +166,9 @@ def test_the_best_checkpoint_is_kept_and_used(esim, tiny, tmp_path, monkeypatch,
 
     def scripted(_, trainer):
         weights[trainer.schedule.step] = np.array(trainer.params()["embedding"])
-        return dict(zip(("dev_accuracy", "dev_macro_f1"), next(scores), strict=True))
+        return dict(zip(("dev_accuracy", "dev_macro_f1"), next(scores), strict=True)) | {
+            "dev_loss": 0
+        }
 
     monkeypatch.setattr(Validation, "score", scripted)
     for epochs in 3, 4:  # the best must survive a reopening too

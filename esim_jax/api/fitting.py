@@ -9,7 +9,7 @@ from typing import Any
 
 from esim_jax.api.model import Model, load
 from esim_jax.config import Config
-from esim_jax.config_loading import ConfigLike, flatten, freeze
+from esim_jax.config_loading import ConfigLike, flatten, freeze, network_in
 from esim_jax.data.labels import label_reader, normalize_label
 from esim_jax.data.pairs import Roles
 from esim_jax.io import PathLike, locate, write_bytes
@@ -29,6 +29,7 @@ def fit(
     *,
     dev: Data = None,
     workdir: PathLike | None = None,
+    network: type | None = None,
     verbose: bool = True,
 ) -> Model:
     """Train a model, and return its best checkpoint. This changes no setting of the process.
@@ -39,6 +40,8 @@ def fit(
         settings: Changes to it, such as `{"train.batch_size": 16}`.
         dev: The pairs that choose the checkpoint. By default a share of `data` is held out.
         workdir: Where to keep the run, which the same call resumes. By default nothing is kept.
+        network: A subclass of `ESIM` to train in its place. A config file may define it instead,
+            as `Network`.
         verbose: Whether to show progress and the log on standard error.
 
     Returns:
@@ -51,6 +54,7 @@ def fit(
         ('no', 'yes')
     """
     frozen = freeze(config, settings)
+    network = network or network_in(config)
     given = {"train": data} if dev is None else {"train": data, "dev": dev}
     with contextlib.ExitStack() as stack:
         folder = locate(workdir or stack.enter_context(tempfile.TemporaryDirectory()))
@@ -72,14 +76,14 @@ def fit(
                 files = (str(path),)
             frozen = freeze(frozen, {f"data.{split}": files})
         try:
-            run(frozen, folder, tables, flags=flatten(settings or {}))
+            run(frozen, folder, tables, flags=flatten(settings or {}), network=network)
         except Interrupted:
             if workdir:
                 raise
             raise KeyboardInterrupt(
                 "stopped, and nothing was kept; give fit a workdir= to keep a run and resume it"
             ) from None
-        return load(folder)
+        return load(folder, network=network)
 
 
 def _as_json_lines(table: Table, config: Config) -> bytes:

@@ -19,11 +19,13 @@ from esim_jax.data.corpus import tokenize_side
 from esim_jax.data.labels import parse_label_map, require_positive
 from esim_jax.data.pairs import Pair, in_blocks
 from esim_jax.errors import EsimError
+from esim_jax.inference.agreement import teacher_report
 from esim_jax.inference.evaluation import Evaluation, evaluate, to_predictions
 from esim_jax.inference.export.model_folder import export
 from esim_jax.inference.metrics import average, log_odds
 from esim_jax.inference.results import Explanation, Prediction, Ranked
 from esim_jax.inference.scorer import Scorer, score_blocks
+from esim_jax.inference.shortlist import MAX_CANDIDATES_SCORED_WHOLE, SHORTLIST, Shortlist
 from esim_jax.io import PathLike, display_name, write_bytes
 from esim_jax.model.esim import ESIM
 from esim_jax.model.network import Params
@@ -53,6 +55,7 @@ class Model:
     def __init__(self, scorers: Sequence[Scorer]) -> None:
         self._scorers = list(scorers)
         self._spec = scorers[0].spec
+        self._shortlist = Shortlist(scorers[0])
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -131,18 +134,30 @@ class Model:
         return np.where(unreadable, np.nan, self._scores(log_probabilities, positive))
 
     def rank(
-        self, query: str, candidates: Data, top_k: int | None = None, **options: str
+        self,
+        query: str,
+        candidates: Data = None,
+        top_k: int | None = None,
+        *,
+        min_score: float = 0,
+        shortlist: int = SHORTLIST,
+        **options: str,
     ) -> list[Ranked]:
         """Put candidates in order for a query.
 
         Args:
             query: The first text of each pair.
-            candidates: A list of texts, or a table with a column of them.
+            candidates: A list of texts, or a table with a column of them. By default, the entries
+                of the FAQ that the model was trained on.
             top_k: How many to return; by default all.
-            **options: `columns` names that column, if it is not plain.
+            min_score: Leave out the candidates that score less, which may be all of them.
+            shortlist: With `top_k` and over 1,000 candidates, score only so many: the nearest by
+                sentence vector. With 0, or without `model.cosine`, all are scored.
+            **options: `columns` names a table's column.
 
         Returns:
-            Tuples of `index`, `text` and `score`, the best first. The score is as in `score`.
+            Tuples of `index`, `text` and `score`, the best first. The score is as in `score`. An
+            unreadable pair comes last, with a score of 0.
 
         Example:
             >>> ranked = matcher.rank("A calm chef is reading.", ["A boy.", "The chef is reading."])
@@ -154,11 +169,45 @@ class Model:
             raise EsimError("rank takes a query and a list of candidates, all of them strings")
         if top_k is not None and top_k < 1:
             raise EsimError(f"top_k (--top) is {top_k}; it must be at least 1")
-        texts = candidates_in_memory(candidates, read_options(options), self._spec.reading)
-        log_probabilities, unreadable = self._scored(self._read([(query, t) for t in texts], {}))
+        if shortlist < 0:
+            raise EsimError(f"shortlist is {shortlist}; it must be at least 0")
+        texts = self._candidates(candidates, options)
+        chosen: Sequence[int] = range(len(texts))
+        is_long = len(texts) > MAX_CANDIDATES_SCORED_WHOLE
+        if top_k and shortlist and is_long and self._spec.config.model.cosine:
+            chosen = self._shortlist.choose(query, texts, max(shortlist, top_k))
+        log_probabilities, unreadable = self._scored(
+            self._read([(query, texts[i]) for i in chosen], {})
+        )
         scores = np.where(unreadable, 0, self._scores(log_probabilities, positive)).tolist()
         order = np.lexsort((-log_odds(log_probabilities, positive), unreadable)).tolist()
-        return [Ranked(index, texts[index], scores[index]) for index in order[:top_k]]
+        ranked = (Ranked(chosen[i], texts[chosen[i]], scores[i]) for i in order[:top_k])
+        return [item for item in ranked if not min_score or item.score >= min_score]
+
+    def embed(self, texts: Data, **options: str) -> Float[np.ndarray, "texts width"]:
+        """Return each text's unit vector, whose dot product with another's is their cosine.
+
+        Args:
+            texts: A list of texts, or a table with a column of them.
+            **options: `columns` names a table's column.
+
+        Returns:
+            An array with a row for each text. That of an unreadable text is zero.
+
+        Example:
+            >>> vectors = matcher.embed(["A calm chef is reading.", "The chef is reading."])
+            >>> round(float(vectors[0] @ vectors[0]), 3)
+            1.0
+        """
+        scorer = self._only_scorer("embed")
+        if not self._spec.config.model.cosine:
+            raise EsimError(
+                "this model has no sentence vectors; train one with model.cosine, as rank has"
+            )
+        given = candidates_in_memory(texts, read_options(options), self._spec.reading)
+        vectors = scorer.vectors(given, side=1)
+        vectors[[not self._spec.vocabulary.can_read(text) for text in given]] = 0
+        return vectors
 
     def evaluate(
         self,
@@ -187,11 +236,10 @@ class Model:
         columns = [by] if isinstance(by, str) else by
         if not isinstance(map_predictions, str):
             map_predictions = ",".join(f"{old}={new}" for old, new in map_predictions.items())
-        spec = self._spec
-        pairs = labelled_pairs(data, read_options(options), spec.config, spec.reading)
+        pairs = labelled_pairs(data, read_options(options), self._spec)
         name = display_name(*memory.file_names(data)) or memory.NAME
-        evaluation = evaluate_pairs(self, name, pairs, map_predictions, columns)
-        return evaluation.report(columns, [f"model {i + 1}" for i in range(len(self._scorers))])
+        members = [f"model {i + 1}" for i in range(len(self._scorers))]
+        return evaluate_pairs(self, name, list(pairs), map_predictions, columns, members)[0]
 
     def explain(
         self, premise: str, hypothesis: str, *, parses: tuple[str, str] = ("", "")
@@ -218,8 +266,7 @@ class Model:
         output = scorer.first_output(batcher)
         sides = []
         for side in 0, 1:
-            tokens, tree = tokenize_side(pair, side, config, self._spec.vocabulary.tokenizer)
-            tokens = tokens[: config.data.max_tokens]
+            tokens, tree, _ = tokenize_side(pair, side, config, self._spec.vocabulary)
             units = phrases(tokens, tree) if tree else tokens
             sides.append(["<s>", *units, "</s>"] if config.model.has_bos_eos else units)
         a, b = map(len, sides)
@@ -275,10 +322,18 @@ class Model:
             with tempfile.TemporaryDirectory() as folder:
                 Model([scorer]).export(folder)
                 folders.append({file.name: file.read_bytes() for file in Path(folder).iterdir()})
-        return _from_files, (folders, self._scorers[0].dtype)
+        networks = (scorer.spec.network for scorer in self._scorers)
+        return _from_files, (folders, self._scorers[0].dtype, next(filter(None, networks), None))
 
     def _read(self, data: Data, options: Mapping[str, str]) -> Iterator[Pair]:
         return load_pairs(data, read_options(options), labels="none", reading=self._spec.reading)
+
+    def _candidates(self, candidates: Data, options: Mapping[str, str]) -> list[str]:
+        if candidates is not None:
+            return candidates_in_memory(candidates, read_options(options), self._spec.reading)
+        if not self._spec.vocabulary.entries:
+            raise EsimError("give candidates (--candidates): only an FAQ's model has its own")
+        return self._spec.vocabulary.entries
 
     def _scored(self, pairs: Iterable[Pair]) -> tuple[np.ndarray, np.ndarray]:
         """Return the pairs' log-probabilities, and which pairs are unreadable."""
@@ -314,7 +369,11 @@ class Model:
 
 
 def load(
-    path: PathLike | Sequence[PathLike] = SHIPPED, /, *more: PathLike, dtype: DType = "float32"
+    path: PathLike | Sequence[PathLike] = SHIPPED,
+    /,
+    *more: PathLike,
+    dtype: DType = "float32",
+    network: type | None = None,
 ) -> Model:
     """Load a trained model. JAX does not start until the first prediction.
 
@@ -323,6 +382,7 @@ def load(
             `builtin:nli`, the English model that ships with the package.
         *more: Further models, whose probabilities are averaged. `path` may also be a list.
         dtype: `bfloat16` scores faster on hardware that has the type.
+        network: The subclass of `ESIM` that a model was trained with.
 
     Returns:
         The model.
@@ -337,7 +397,7 @@ def load(
         raise EsimError("give at least one model to load")
     if dtype not in typing.get_args(DType):
         raise EsimError(f"dtype is {dtype!r}; choose from {', '.join(typing.get_args(DType))}")
-    scorers = [Scorer(*read_model(one), dtype=dtype) for one in paths]
+    scorers = [Scorer(*read_model(one, network), dtype=dtype) for one in paths]
     first = scorers[0].spec
     for other_path, scorer in zip(paths, scorers, strict=True):
         if set(scorer.spec.labels) != set(first.labels):
@@ -367,10 +427,20 @@ def predict_blocks(
 
 
 def evaluate_pairs(
-    model: Model, name: str, pairs: Iterable[Pair], map_predictions: str, by: Sequence[str]
-) -> Evaluation:
-    """Evaluate a model on pairs that have been read already."""
-    return evaluate(model._scorers, name, pairs, renamed=parse_label_map(map_predictions), by=by)
+    model: Model,
+    name: str,
+    pairs: Sequence[Pair],
+    map_predictions: str = "",
+    by: Sequence[str] = (),
+    member_names: Sequence[str] = (),
+) -> tuple[dict[str, Any], Evaluation | None]:
+    """Return the report on pairs that have been read, and the details if they have labels."""
+    taught = teacher_report(model._scorers, name, pairs)
+    if taught and not any(pair.label for pair in pairs):
+        return taught, None
+    renamed = parse_label_map(map_predictions)
+    evaluation = evaluate(model._scorers, name, pairs, renamed=renamed, by=by)
+    return taught | evaluation.report(by, member_names), evaluation
 
 
 def read_options(options: Mapping[str, str]) -> ReadOptions:
@@ -383,10 +453,13 @@ def read_options(options: Mapping[str, str]) -> ReadOptions:
     return freeze(Config(), {f"data.{key}": value for key, value in options.items()}).data
 
 
-def _from_files(folders: list[dict[str, bytes]], dtype: DType = "float32") -> Model:
+def _from_files(
+    folders: list[dict[str, bytes]], dtype: DType = "float32", network: type | None = None
+) -> Model:
     """Unpickle a model. Pickles hold this function's name, so it must keep it."""
     with tempfile.TemporaryDirectory() as scratch:
         for index, files in enumerate(folders):
             for name, content in files.items():
                 write_bytes(Path(scratch, str(index), name), content)
-        return load([Path(scratch, str(index)) for index in range(len(folders))], dtype=dtype)
+        paths = [Path(scratch, str(index)) for index in range(len(folders))]
+        return load(paths, dtype=dtype, network=network)

@@ -5,15 +5,15 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from esim_jax.api.evaluation_data import labelled_pairs, saved_split
 from esim_jax.cli import flags as shared
 from esim_jax.cli.output import check_output, write_predictions
 from esim_jax.cli.report import format_report
 from esim_jax.data.labels import parse_label_map
 from esim_jax.data.pairs import Pair
+from esim_jax.data.soft_labels import has_teacher
 from esim_jax.errors import EsimError
 from esim_jax.io import display_name
-from esim_jax.storage.folder import SHIPPED, read_config, read_reading
+from esim_jax.storage.folder import SHIPPED, read_config, read_spec
 from esim_jax.tables.memory import FileNames
 
 
@@ -45,13 +45,16 @@ def run(flags: argparse.Namespace) -> None:
         raise EsimError(f"{SHIPPED} ships without data; give --data FILE, or --model DIR")
     folders = shared.model_folders(flags)
     name, pairs = _read(flags, folders)
-    model = shared.load_models(folders, flags.dtype)
+    model = shared.load_models(folders, flags)
     from esim_jax.api.model import evaluate_pairs
 
-    evaluation = evaluate_pairs(model, name, pairs, flags.map_predictions, flags.by)
-    gold = evaluation.gold
-    report = evaluation.report(flags.by, names)
+    report, evaluation = evaluate_pairs(model, name, pairs, flags.map_predictions, flags.by, names)
     print(json.dumps(report) if flags.json else format_report(name, report))
+    if not evaluation:
+        if flags.mistakes or flags.confusion or flags.scatter or flags.by:
+            raise EsimError(f"{name} has no labels, so its agreement is all that can be given")
+        return
+    gold = evaluation.gold
     if flags.mistakes:
         write_predictions(evaluation.mistakes(), flags.mistakes, is_graded=bool(gold.grade_range))
     if flags.confusion:
@@ -67,6 +70,8 @@ def run(flags: argparse.Namespace) -> None:
 
 def _read(flags: argparse.Namespace, folders: list[Path]) -> tuple[str, list[Pair]]:
     """Return the data's name and its pairs."""
+    from esim_jax.api.evaluation_data import labelled_pairs, saved_split  # these import JAX
+
     options = shared.read_options(flags)
     config = read_config(folders[0])
     data = config.data
@@ -74,9 +79,10 @@ def _read(flags: argparse.Namespace, folders: list[Path]) -> tuple[str, list[Pai
     pairs: Iterable[Pair]
     if flags.data:
         name = display_name(*flags.data)
-        pairs = labelled_pairs(FileNames(flags.data), options, config, read_reading(folders[0]))
+        pairs = labelled_pairs(FileNames(flags.data), options, read_spec(folders[0]))
     else:
         name, pairs = saved_split(folders[0], flags.split, options)
     if flags.by or flags.mistakes:
         return name, list(pairs)
-    return name, [pair._replace(fields={}) for pair in pairs]  # the rows would only hold memory
+    # The rows would only hold memory.
+    return name, [pair if has_teacher(pair) else pair._replace(fields={}) for pair in pairs]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from esim_jax.config import DType, ReadOptions
+from esim_jax.config_loading import load_network
 from esim_jax.errors import EsimError
 from esim_jax.runtime import leave_room_for_training, prepare_process
 from esim_jax.storage.folder import SHIPPED, model_folder, read_manifest
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def add_model(parser: argparse.ArgumentParser, *, several: bool, required: bool = False) -> None:
-    """Add `--model`, and `--dtype` for the commands that score many pairs."""
+    """Add `--model`, `--network`, and `--dtype` for the commands that score many pairs."""
     about = f"a workdir, an exported folder, hf://OWNER/NAME or {SHIPPED}"
     if not required:
         about += " (the default)"
@@ -25,6 +26,8 @@ def add_model(parser: argparse.ArgumentParser, *, several: bool, required: bool 
         about += ". Repeat it to average models"
     add = parser.add_argument
     add("--model", "--workdir", action="append", required=required, metavar="DIR", help=about)
+    add("--network", metavar="FILE", help="the config file that defines the model's Network")
+    parser.set_defaults(dtype="float32")
     if several:
         about = "bfloat16 scores faster on hardware that has the type (default: float32)"
         add("--dtype", choices=typing.get_args(DType), default="float32", help=about)
@@ -79,10 +82,11 @@ def model_folders(flags: argparse.Namespace, *, several: bool = True) -> list[Pa
     return folders
 
 
-def load_models(folders: Sequence[Path], dtype: DType = "float32") -> "Model":
+def load_models(folders: Sequence[Path], flags: argparse.Namespace) -> "Model":
     """Set up the process, and load a model."""
     leave_room_for_training()
     prepare_process()
     from esim_jax.api.model import load
 
-    return load(folders, dtype=dtype)
+    network = load_network(flags.network) if flags.network else None
+    return load(folders, dtype=flags.dtype, network=network)

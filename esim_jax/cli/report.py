@@ -18,12 +18,16 @@ Report = Mapping[str, Any]
 
 def format_report(name: str, report: Report) -> str:
     """Return what `eval` prints without `--json`."""
+    if "lexical_baseline" not in report:
+        return _lines({"Data": name, "Examples": f"{report['examples']:,}"} | _agreement(report))
     baseline = report["lexical_baseline"]
     keys = [key for key in METRIC_NAMES if key in report]
     rows = [[METRIC_NAMES[k], _number(k, report[k]), _number(k, baseline.get(k))] for k in keys]
     tables = [_summary(name, report), _table(["Score", "Model", "Lexical baseline"], rows)]
     if "labels" in report:
         tables += _label_tables(report)
+    if "thresholds" in report:
+        tables.append(_thresholds(report["thresholds"]))
     if "members" in report:
         members = [(member["model"], member) for member in report["members"]]
         tables.append(_groups("Model", [*members, ("ensemble", report)]))
@@ -48,9 +52,33 @@ def _summary(name: str, report: Report) -> str:
         lines["RMS error"] = f"{report['rmse']:.4g}"
     lines["Loss"] = f"{report['loss']:.4f}"
     if "queries" in report:
-        left_out = f"{report['queries_without_match']:,} without a match left out"
+        left_out = f"{report['queries_without_match']:,} more are out of scope"
         lines["Queries"] = f"{report['queries']:,}; {left_out}; ties go against a match"
+    if "entries" in report:
+        lines["Entries"] = f"{report['entries']:,}"
+    if "calibration_error" in report:
+        lines["Calibration error"] = f"{report['calibration_error']:.3f}"
+    return _lines(lines | _agreement(report))
+
+
+def _agreement(report: Report) -> dict[str, str]:
+    if "agreement" not in report:
+        return {}
+    return {
+        "Agreement": f"{report['agreement']:.3f} with the teacher, on the pairs without a label"
+    }
+
+
+def _lines(lines: Mapping[str, str]) -> str:
     return "\n".join(f"{key:19}{value}" for key, value in lines.items())
+
+
+def _thresholds(thresholds: Sequence[Report]) -> str:
+    rows = []
+    for row in thresholds:
+        min_score = "out of reach" if row["min_score"] is None else f"{row['min_score']:.6f}"
+        rows.append([f"{row['precision']:.0%}", min_score, f"{row['answered']:.1%}"])
+    return _table(["Precision", "--min-score", "Answered"], rows)
 
 
 def _label_tables(report: Report) -> list[str]:

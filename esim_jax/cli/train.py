@@ -8,10 +8,10 @@ from typing import Any
 
 from esim_jax.cli.flags import add_read_options, read_options
 from esim_jax.config import DATA_FILE_KEYS, Config, ReadOptions
-from esim_jax.config_loading import flatten, freeze, load_config
+from esim_jax.config_loading import flatten, freeze, load_config, network_in
 from esim_jax.errors import EsimError
+from esim_jax.io import STDIN, expand, reading
 from esim_jax.runtime import prepare_process
-from esim_jax.training.splits import Splits
 
 _PREFIX = "--config."
 
@@ -39,8 +39,10 @@ def run(flags: argparse.Namespace) -> None:
         None in cluster or not 0 <= flags.process_id < flags.num_processes
     ):
         raise EsimError("give --coordinator, --num-processes, and a --process-id below that number")
-    if config.data.train or config.data.name:
-        Splits(config).check_files()  # before JAX is imported
+    for path in expand([*config.data.train, *config.data.dev, *config.data.test]):
+        if path != STDIN:
+            with reading(path):  # a wrong path fails before JAX is imported
+                pass
     prepare_process()
     from esim_jax import distributed
     from esim_jax.training.run import run
@@ -48,7 +50,12 @@ def run(flags: argparse.Namespace) -> None:
     distributed.join_hosts(*cluster)
     if not distributed.is_primary():
         logging.getLogger("esim_jax").setLevel(logging.WARNING)
-    run(config, flags.workdir or Path("runs", Path(flags.config).stem), flags=settings)
+    run(
+        config,
+        flags.workdir or Path("runs", Path(flags.config).stem),
+        flags=settings,
+        network=network_in(flags.config),
+    )
 
 
 def parse_overrides(arguments: list[str]) -> dict[str, Any]:

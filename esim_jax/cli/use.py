@@ -48,7 +48,7 @@ def predict(flags: argparse.Namespace) -> None:
         reading = read_reading(folders[0])
         pairs = load_pairs(files, shared.read_options(flags), labels="none", reading=reading)
     first = check_columns(next(pairs))  # a bad file fails before the model is loaded
-    model = shared.load_models(folders, flags.dtype)
+    model = shared.load_models(folders, flags)
     from esim_jax.api.model import predict_blocks
 
     is_live = not is_one_pair and flags.data in ([], [STDIN])
@@ -67,8 +67,11 @@ def add_rank_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("queries", nargs="*", metavar="QUERY", help="with none, each line of standard input")
     about = "one text a line, or with --columns a table; - for standard input"
-    add("--candidates", required=True, metavar="FILE", help=about)
+    add("--candidates", metavar="FILE", help=f"{about} (default: an FAQ's own entries)")
     add("--top", type=int, metavar="K", help="show only the best K")
+    add("--min-score", type=float, default=0, metavar="S", help="leave out what scores less")
+    about = "with --top and over 1,000 candidates, score the nearest N (default: 100; 0 for all)"
+    add("--shortlist", type=int, metavar="N", help=about)
     add("--json", action="store_true", help="print a JSON list for each query")
     shared.add_read_options(parser)
 
@@ -79,20 +82,24 @@ def rank(flags: argparse.Namespace) -> None:
         raise EsimError("give a query, in quotes")
     folders = shared.model_folders(flags)
     options = shared.read_options(flags)
-    candidates = candidates_in_file(flags.candidates, options, read_reading(folders[0]))
-    if not candidates:
+    candidates = None
+    if flags.candidates:
+        candidates = candidates_in_file(flags.candidates, options, read_reading(folders[0]))
+    if candidates == []:
         raise EsimError(f"{display_name(flags.candidates)} is empty; give one candidate a line")
-    model = shared.load_models(folders, flags.dtype)
+    model = shared.load_models(folders, flags)
+    limits = {"min_score": flags.min_score}
+    if flags.shortlist is not None:
+        limits["shortlist"] = flags.shortlist
     for query in flags.queries or read_lines(STDIN, flags.encoding):
-        ranked = model.rank(query, candidates, flags.top)
+        ranked = model.rank(query, candidates, flags.top, **limits)
         if flags.json:
             print(json.dumps([item._asdict() for item in ranked], ensure_ascii=False), flush=True)
             continue
         if len(flags.queries) != 1:
             print(printable(query))
-        print(
-            "\n".join(f"  {item.score:.3f}  {printable(item.text)}" for item in ranked), flush=True
-        )
+        lines = [f"  {item.score:.3f}  {printable(item.text)}" for item in ranked]
+        print("\n".join(lines) or "  no answer", flush=True)
 
 
 def add_explain_flags(parser: argparse.ArgumentParser) -> None:
@@ -108,7 +115,7 @@ def explain(flags: argparse.Namespace) -> None:
     from esim_jax.inference.plots import picture_format  # Matplotlib is slow to import
 
     file_format = picture_format(flags.output)
-    model = shared.load_models(shared.model_folders(flags, several=False))
+    model = shared.load_models(shared.model_folders(flags, several=False), flags)
     explanation = model.explain(flags.premise, flags.hypothesis, parses=tuple(flags.parses))
     write_bytes(flags.output, draw_explanation(explanation, file_format))
     print(_format_prediction(explanation.prediction))
@@ -128,7 +135,7 @@ def add_export_flags(parser: argparse.ArgumentParser) -> None:
 def export(flags: argparse.Namespace) -> None:
     """Write a model as one self-contained folder."""
     os.environ["JAX_PLATFORMS"] = "cpu"  # an accelerator may be busy, and is of no use here
-    model = shared.load_models(shared.model_folders(flags, several=False))
+    model = shared.load_models(shared.model_folders(flags, several=False), flags)
     model.export(flags.output, flags.format, max_vectors=flags.max_vectors, int8=flags.int8)
 
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from esim_jax.batch import Batch, Lexicon
+from esim_jax.batch import BOS, EOS, PADDING, RESERVED, Batch, Lexicon
 from esim_jax.data.corpus import Corpus
 from esim_jax.data.packing import Placement, packing_grid, place
-from esim_jax.text.vocabulary import BOS, EOS, PADDING, RESERVED, Vocabulary
+from esim_jax.text.vocabulary import Vocabulary
 
 # A pair's bucket is the first of these lengths that its longer sentence fits in, and is the length
 # of its batch's rows. Each costs a compilation; 24 holds nine in ten of SNLI's pairs.
@@ -82,12 +82,14 @@ class Batcher:
         lexicon: The reserved rows, and then the corpus's words.
         unknown: Which of the corpus's words the vocabulary lacks.
         lengths: Each sentence's tokens, with BOS and EOS if the model has them.
+        lists: If set, the pairs that a training batch keeps together, filled up with -1.
     """
 
     def __init__(
         self, corpus: Corpus, vocabulary: Vocabulary, *, bos_eos: bool, few_shapes: bool = False
     ) -> None:
         self.lexicon, self.unknown = vocabulary.look_up(corpus.words)
+        self.lists: Int[np.ndarray, "lists size"] | None = None
         self._bos_eos = int(bos_eos)
         self._few_shapes = few_shapes
         self._seq_lens: tuple[int, ...] = BUCKETS
@@ -115,18 +117,14 @@ class Batcher:
     def plan(self, size: int, seed: int, epoch: int) -> Int[np.ndarray, "batches size"]:
         """Return an epoch's batches, with every pair once, whatever the number of devices."""
         rng = np.random.default_rng([seed, epoch])
-        batches = []
-        spare = np.empty(0, np.int64)
-        for bucket in np.unique(self._buckets):
-            pool = np.concatenate([spare, rng.permutation(np.flatnonzero(self._buckets == bucket))])
-            pool, spare = np.split(pool, [len(pool) // size * size])
-            # Each batch draws one pair from each of `size` bands of length. That keeps it a fair
-            # sample of its bucket, and gives all batches nearly the same number of tokens.
-            bands = pool[np.argsort(self._tokens[pool], kind="stable")].reshape(size, -1)
-            batches.append(rng.permuted(bands, axis=1).T)
-        if len(spare):
-            batches.append(np.pad(spare, (0, size - len(spare)), constant_values=-1)[None])
-        return rng.permutation(np.concatenate(batches))
+        if self.lists is None:
+            return _deal(self._buckets, self._tokens, size, rng)
+        lists = np.vstack([self.lists, np.full(self.lists.shape[1], -1)])  # the last fills up
+        buckets = np.where(lists >= 0, self._buckets[lists], 0).max(axis=1)[:-1]
+        tokens = np.where(lists >= 0, self._tokens[lists], 0).sum(axis=1)[:-1]
+        dealt = _deal(buckets, tokens, size // lists.shape[1], rng)
+        batches = lists[dealt].reshape(len(dealt), -1)
+        return np.pad(batches, [(0, 0), (0, size - batches.shape[1])], constant_values=-1)
 
     def shard(
         self, pairs: Int[np.ndarray, "size"], devices: int, local: Sequence[int]
@@ -280,6 +278,24 @@ class Batcher:
     def _token_index(self, pairs: np.ndarray, seq_len: int) -> np.ndarray:
         first = self.corpus.starts[pairs].mT[..., None] - self._bos_eos
         return np.clip(first + np.arange(seq_len), 0, len(self.corpus.tokens) - 1)
+
+
+def _deal(
+    buckets: np.ndarray, tokens: np.ndarray, size: int, rng: np.random.Generator
+) -> Int[np.ndarray, "batches size"]:
+    """Shuffle items into batches of one bucket each. What is left over moves up a bucket."""
+    batches = []
+    spare = np.empty(0, np.int64)
+    for bucket in np.unique(buckets):
+        pool = np.concatenate([spare, rng.permutation(np.flatnonzero(buckets == bucket))])
+        pool, spare = np.split(pool, [len(pool) // size * size])
+        # Each batch draws one item from each of `size` bands of length. That keeps it a fair
+        # sample of its bucket, and gives all batches nearly the same number of tokens.
+        bands = pool[np.argsort(tokens[pool], kind="stable")].reshape(size, -1)
+        batches.append(rng.permuted(bands, axis=1).T)
+    if len(spare):
+        batches.append(np.pad(spare, (0, size - len(spare)), constant_values=-1)[None])
+    return rng.permutation(np.concatenate(batches))
 
 
 def _distinct(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

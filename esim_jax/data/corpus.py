@@ -7,9 +7,10 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import scipy  # its parts are slow to import, and load on first use
 from jaxtyping import Bool, Int, UInt
 
 from esim_jax.config import Config
@@ -17,7 +18,7 @@ from esim_jax.data.pairs import Pair, sentence_key
 from esim_jax.data.soft_labels import SoftLabels
 from esim_jax.errors import EsimError
 from esim_jax.text.trees import Tree, full_tree, read_parse
-from esim_jax.text.vocabulary import Tokenizer
+from esim_jax.text.vocabulary import Vocabulary
 
 _PAIRS_AT_ONCE = 1 << 16
 
@@ -57,12 +58,20 @@ class Corpus:
         """Count how often the pairs use each word."""
         counts = np.zeros(len(self.words), np.int64)
         for first in range(0, len(self), _PAIRS_AT_ONCE):  # in parts that bound the memory
-            starts = self.starts[first : first + _PAIRS_AT_ONCE].ravel()
-            lengths = self.lengths[first : first + _PAIRS_AT_ONCE].ravel()
-            positions = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
-            tokens = self.tokens[np.repeat(starts, lengths) + positions]
+            part = slice(first, first + _PAIRS_AT_ONCE)
+            tokens = self._tokens_of(self.starts[part].ravel(), self.lengths[part].ravel())
             counts += np.bincount(tokens, minlength=len(counts))
         return counts
+
+    def bags(self, side: int) -> Any:
+        """Return a sparse matrix, pairs × words, of how often one side has each word."""
+        lengths = self.lengths[:, side]
+        cells = np.arange(len(self)).repeat(lengths), self._tokens_of(self.starts[:, side], lengths)
+        return scipy.sparse.csr_array((np.ones(lengths.sum()), cells), (len(self), len(self.words)))
+
+    def _tokens_of(self, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        positions = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+        return np.asarray(self.tokens[np.repeat(starts, lengths) + positions])
 
     def digest(self) -> str:
         """Return the SHA-256 by which a run recognises its data. It is part of the format."""
@@ -86,18 +95,24 @@ def pair_keys(keys: UInt[np.ndarray, "pairs 2"]) -> UInt[np.ndarray, "pairs"]:
 
 
 def tokenize_side(
-    pair: Pair, side: int, config: Config, tokenizer: Tokenizer
-) -> tuple[list[str], Tree]:
-    """Return one sentence's tokens and tree. An empty sentence is one token, which is unknown."""
+    pair: Pair, side: int, config: Config, vocabulary: Vocabulary
+) -> tuple[list[str], Tree, bool]:
+    """Return one sentence's tokens, its tree, and whether it was truncated.
+
+    An empty sentence is one token, which is unknown. An FAQ's entry ends with its own.
+    """
     text = pair.texts[side]
     if config.model.trees != "parse":
-        tokens = tokenizer(text) or [""]
-        kept = min(len(tokens), config.data.max_tokens)
-        return tokens, full_tree(kept) if config.model.trees == "full" else []
+        whole = vocabulary.tokenizer(text) or [""]
+        tokens = whole[: config.data.max_tokens]
+        is_truncated = len(tokens) < len(whole)
+        if side and vocabulary.entries and tuple(tokens) in vocabulary.entry_words:
+            tokens.append(vocabulary.entry_words[tuple(tokens)])
+        return tokens, full_tree(len(tokens)) if config.model.trees == "full" else [], is_truncated
     where = f"{pair.origin}: " if pair.origin else ""
     if not pair.parses[side].strip():
         if not text.strip():
-            return [""], []
+            return [""], [], False
         raise EsimError(
             f"{where}this model reads binary parses, from a file with the columns premise_parse "
             "and hypothesis_parse; for raw text, train the parser-free snli_full_tree"
@@ -106,29 +121,30 @@ def tokenize_side(
         leaves, tree = read_parse(pair.parses[side], config.data.max_tokens)
     except ValueError as error:
         raise EsimError(f"{where}not a binary parse like '( ( A dog ) barks )': {error}") from None
-    return list(map(tokenizer.fold, leaves)), tree
+    return list(map(vocabulary.tokenizer.fold, leaves)), tree, False
 
 
-def build_corpus(pairs: Iterable[Pair], config: Config, tokenizer: Tokenizer) -> Corpus:
+def build_corpus(pairs: Iterable[Pair], config: Config, vocabulary: Vocabulary) -> Corpus:
     """Tokenise pairs."""
-    max_tokens = config.data.max_tokens
     words: dict[str, int] = defaultdict(itertools.count().__next__)
     label_names: dict[str, int] = defaultdict(itertools.count().__next__)
     tokens = array("i")
     children = array("h")
-    lengths = array("i")  # before truncation
+    lengths = array("i")
+    truncated = array("b")
     labels = array("i")
     keys = bytearray()
     for pair in pairs:
         for side in 0, 1:
-            sentence, tree = tokenize_side(pair, side, config, tokenizer)
-            tokens.extend(map(words.__getitem__, sentence[:max_tokens]))
+            sentence, tree, is_truncated = tokenize_side(pair, side, config, vocabulary)
+            tokens.extend(map(words.__getitem__, sentence))
+            truncated.append(is_truncated)
             lengths.append(len(sentence))
             keys += sentence_hash(pair.texts[side] or pair.parses[side])
             if config.model.trees != "none":
                 children.extend(itertools.chain(*tree, (0, 0)))
         labels.append(label_names[pair.label])
-    kept = np.minimum(lengths, max_tokens)
+    kept = np.asarray(lengths)
     return Corpus(
         words=list(words),
         label_names=list(label_names),
@@ -138,5 +154,5 @@ def build_corpus(pairs: Iterable[Pair], config: Config, tokenizer: Tokenizer) ->
         lengths=kept.reshape(-1, 2),
         keys=np.frombuffer(keys, "<u8").reshape(-1, 2),
         labels=np.asarray(labels),
-        truncated=np.reshape(lengths, (-1, 2)).max(axis=1) > max_tokens,
+        truncated=np.asarray(np.reshape(truncated, (-1, 2)).any(axis=1)),
     )

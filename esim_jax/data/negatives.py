@@ -12,15 +12,22 @@ import numpy as np
 import scipy  # its parts are slow to import, and load on first use
 from jaxtyping import Bool, Int
 
-from esim_jax.data.corpus import Corpus
+from esim_jax.data.corpus import Corpus, sentence_hash
 from esim_jax.data.labels import NON_MATCH, positive_index
 from esim_jax.data.pairs import Pair, sentence_key
 from esim_jax.data.soft_labels import SoftLabels
+from esim_jax.text.vocabulary import ENTRY_PREFIX
 
 log = logging.getLogger(__name__)
 
 MAX_CANDIDATES = 50  # for each query, in evaluation
 
+HARDNESS = 8.0
+# So many of the matches, and of the non-matches, are trained on without their entry's own token.
+# The first is larger because an entry that is really new has had no help from training at all.
+ENTRY_DROPOUT = 0.1, 0.04
+
+_HARD_POOL = 2048
 _MAX_ADDED_PAIRS = 100_000
 _TRIES_OUTSIDE_THE_GROUP = 10
 
@@ -45,12 +52,12 @@ class KnownMatches:
         edges = np.concatenate([matches, matches[:, ::-1], with_itself])
         self._codes = np.unique(edges @ [size, 1])
 
-    def are_matches(self, first: np.ndarray, second: np.ndarray) -> Bool[np.ndarray, "_"]:
+    def are_matches(self, first: np.ndarray, second: np.ndarray) -> Bool[np.ndarray, "..."]:
         """Return which pairs are known to match."""
         codes = first * self._size + second
         return np.asarray(self._codes[np.searchsorted(self._codes, codes)] == codes)
 
-    def are_linked(self, first: np.ndarray, second: np.ndarray) -> Bool[np.ndarray, "_"]:
+    def are_linked(self, first: np.ndarray, second: np.ndarray) -> Bool[np.ndarray, "..."]:
         """Return which pairs a chain of matches connects."""
         return np.asarray(self._group[first] == self._group[second])
 
@@ -64,58 +71,119 @@ class Negatives:
     """Adds `count` non-matches for each match of a training corpus, anew each epoch.
 
     A corpus's own non-matches are near misses. A model that has seen no others gives an unrelated
-    candidate a high score.
+    candidate a high score. A question with an empty answer gets non-matches too.
+
+    Attributes:
+        queries: The rows that give the new pairs their first sentence, each for `count` of them.
+        donors: The rows that may give them their second.
     """
 
     def __init__(self, corpus: Corpus, positive: int, count: int) -> None:
         self._corpus = corpus
         self._negative = 1 - positive
+        self._count = count
         self._sentences = np.unique(corpus.keys, return_inverse=True)[1].reshape(-1, 2)
         is_match = corpus.labels == positive
         if corpus.soft_labels:
             is_match |= (corpus.labels < 0) & (corpus.soft_labels.probabilities[:, positive] > 0.5)
+        is_empty = corpus.keys[:, 1] == np.frombuffer(sentence_hash(""), "<u8")
         self._known = KnownMatches(self._sentences[is_match], int(self._sentences.max()) + 1)
-        # Queries and donors are the rows that give a new pair its first and its second sentence.
-        pool, self._donors = np.unique(self._sentences[:, 1], return_index=True)
+        pool, donors = np.unique(self._sentences[:, 1], return_index=True)
+        pool = pool[~is_empty[donors]]
         has_a_non_match = self._known.count_among(pool)[self._sentences[:, 0]] < len(pool)
-        self._queries = np.flatnonzero(is_match & has_a_non_match).repeat(count)
+        self.queries = np.flatnonzero((is_match | is_empty) & has_a_non_match)
+        self.donors = donors[~is_empty[donors]]
 
-    def corpus(self, seed: int, epoch: int) -> Corpus:
-        """Return the corpus's own pairs, followed by an epoch's non-matches."""
+    def draw(
+        self, seed: int, epoch: int, vectors: tuple[np.ndarray, np.ndarray] | None = None
+    ) -> Int[np.ndarray, "negatives"]:
+        """Return an epoch's donors. Given both sides' `vectors`, near ones are likelier."""
+        rng = np.random.default_rng([seed, epoch, 1])
+        drawn = np.zeros(len(self.queries) * self._count, int)
+        if vectors is not None and len(drawn):
+            drawn = self._draw_hard(rng, *vectors).ravel()
+        queries = self._sentences[self.queries.repeat(self._count), 0]
+        waiting = np.arange(len(drawn))
+        tries = 0
+        while len(waiting):
+            if tries or vectors is None:
+                drawn[waiting] = rng.choice(self.donors, len(waiting))
+            tries += 1
+            second = self._sentences[drawn[waiting], 1]
+            if tries <= _TRIES_OUTSIDE_THE_GROUP:
+                waiting = waiting[self._known.are_linked(queries[waiting], second)]
+            else:
+                waiting = waiting[self._known.are_matches(queries[waiting], second)]
+        return drawn
+
+    def corpus(self, drawn: Int[np.ndarray, "negatives"]) -> Corpus:
+        """Return the corpus's own pairs, followed by the non-matches that were drawn."""
         corpus = self._corpus
-        donors = self._draw(np.random.default_rng([seed, epoch, 1]))
+        queries = self.queries.repeat(self._count)
 
         def extended(column: np.ndarray) -> np.ndarray:
-            added = np.stack([column[self._queries, 0], column[donors, 1]], axis=1)
-            return np.concatenate([column, added])
+            return np.concatenate(
+                [column, np.stack([column[queries, 0], column[drawn, 1]], axis=1)]
+            )
 
         soft = corpus.soft_labels
         if soft:
-            soft = SoftLabels(soft.labels, np.pad(soft.probabilities, [(0, len(donors)), (0, 0)]))
+            soft = SoftLabels(soft.labels, np.pad(soft.probabilities, [(0, len(drawn)), (0, 0)]))
         return dataclasses.replace(
             corpus,
             starts=extended(corpus.starts),
             lengths=extended(corpus.lengths),
             keys=extended(corpus.keys),
-            labels=np.pad(corpus.labels, (0, len(donors)), constant_values=self._negative),
-            truncated=np.pad(corpus.truncated, (0, len(donors))),
+            labels=np.pad(corpus.labels, (0, len(drawn)), constant_values=self._negative),
+            truncated=np.pad(corpus.truncated, (0, len(drawn))),
             soft_labels=soft,
         )
 
-    def _draw(self, rng: np.random.Generator) -> Int[np.ndarray, "negatives"]:
-        donors = np.zeros(len(self._queries), int)
-        waiting = np.arange(len(donors))
-        tries = 0
-        while len(waiting):
-            tries += 1
-            donors[waiting] = rng.choice(self._donors, len(waiting))
-            first = self._sentences[self._queries[waiting], 0]
-            second = self._sentences[donors[waiting], 1]
-            if tries <= _TRIES_OUTSIDE_THE_GROUP:
-                waiting = waiting[self._known.are_linked(first, second)]
-            else:
-                waiting = waiting[self._known.are_matches(first, second)]
-        return donors
+    def lists(self) -> Int[np.ndarray, "pairs size"]:
+        """Return the rows in `corpus` of each own pair and its non-matches, or -1 for none."""
+        own = len(self._corpus)
+        lists = np.full((own, 1 + self._count), -1)
+        lists[:, 0] = np.arange(own)
+        lists[self.queries, 1:] = own + np.arange(len(self.queries) * self._count).reshape(
+            -1, self._count
+        )
+        return lists
+
+    def _draw_hard(
+        self, rng: np.random.Generator, queries: np.ndarray, donors: np.ndarray
+    ) -> Int[np.ndarray, "queries count"]:
+        """Draw with odds exp(HARDNESS × cosine), among a sample of the donors if they are many."""
+        drawn = []
+        for rows in np.array_split(np.arange(len(queries)), len(queries) // _HARD_POOL + 1):
+            pool = rng.choice(len(donors), min(len(donors), _HARD_POOL), replace=False)
+            log_odds = HARDNESS * queries[rows] @ donors[pool].T
+            first = self._sentences[self.queries[rows], 0]
+            second = self._sentences[self.donors[pool], 1]
+            log_odds[self._known.are_matches(first[:, None], second)] = -np.inf
+            # With Gumbel's noise, the largest are a draw without replacement.
+            order = np.argsort(-log_odds - rng.gumbel(size=log_odds.shape), axis=1)
+            drawn.append(self.donors[pool[order[:, np.arange(self._count) % len(pool)]]])
+        return np.concatenate(drawn)
+
+
+def without_some_entry_words(corpus: Corpus, positive: int, seed: int, epoch: int) -> Corpus:
+    """Drop the entry's own token from a share of the pairs, so that a new entry is found too."""
+    is_entry_word = np.array([word.startswith(ENTRY_PREFIX) for word in corpus.words])
+    last_words = corpus.tokens[corpus.starts[:, 1] + corpus.lengths[:, 1] - 1]
+    shares = np.where(corpus.labels == positive, *ENTRY_DROPOUT)
+    is_dropped = np.random.default_rng([seed, epoch, 2]).random(len(corpus)) < shares
+    lengths = corpus.lengths.copy()
+    lengths[:, 1] -= is_entry_word[last_words] & is_dropped
+    return dataclasses.replace(corpus, lengths=lengths)
+
+
+def are_matches_alone(pairs: Iterable[Pair], positive_label: str) -> bool:
+    """Return whether every labelled pair that has an answer is a match, as in an FAQ."""
+    labelled = [pair for pair in pairs if pair.label]
+    labels = list({pair.label for pair in labelled if pair.hypothesis.strip()})
+    if not labels:
+        return {pair.label for pair in labelled} == {NON_MATCH}  # no question has an answer
+    return len(labels) == 1 and positive_index(labels, positive_label) is not None
 
 
 def with_negatives(
@@ -132,8 +200,7 @@ def with_negatives(
     """
     given = list(pairs)
     yield from given
-    labels = list({pair.label for pair in given if pair.label})
-    if len(labels) != 1 or positive_index(labels, positive_label) is None:
+    if not are_matches_alone(given, positive_label):
         return
     everything = [*given, *others]
     numbers: dict[str, int] = {}

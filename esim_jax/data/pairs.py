@@ -60,6 +60,7 @@ class Pair(NamedTuple):
     origin: str = ""  # for messages: a file and a line
     split: str = ""  # what a column of splits says, if there is one
     roles: Roles = Roles()
+    teacher: Mapping[str, float] | None = None  # each label's probability, by `train.teacher`
 
     @property
     def texts(self) -> tuple[str, str]:

@@ -36,15 +36,15 @@ def read_soft_labels(pairs: Iterable[Pair], read_label: Callable[[str], str]) ->
     labels: tuple[str, ...] = ()
     values = array("f")
     for count, pair in enumerate(pairs):
-        shares: dict[str, float] = {}
-        for name, share in _probabilities(pair).items():
+        shares = dict(pair.teacher or {})
+        for name, share in () if shares else _probabilities(pair).items():
             label = read_label(name)
             if label != UNLABELLED:
                 shares[label] = shares.get(label, 0) + share
         if shares and not labels:
             if len(shares) < 2:
                 raise _refusal(pair, "they must be of two labels or more")
-            labels = in_order(shares)
+            labels = tuple(shares) if pair.teacher else in_order(shares)
             values.extend([0] * count * len(shares))  # for the pairs before
         if shares and shares.keys() != set(labels):
             raise _refusal(pair, f"earlier rows have the labels {', '.join(labels)}")
@@ -62,11 +62,17 @@ def probability_columns(columns: tuple[str, ...]) -> tuple[str, ...]:
     return per_label if len(per_label) > 1 else ()
 
 
+def has_teacher(pair: Pair) -> bool:
+    """Return whether a pair has a teacher's probabilities. Empty cells mean that it has none."""
+    cells = (pair.fields[column] for column in probability_columns(tuple(pair.fields)))
+    return bool(pair.teacher) or any(cell not in (None, "", {}) for cell in cells)
+
+
 def _probabilities(pair: Pair) -> dict[str, float]:
-    """Return a row's probabilities by their labels as written. Empty cells mean it has none."""
-    columns = probability_columns(tuple(pair.fields))
-    if all(pair.fields[column] in (None, "", {}) for column in columns):
+    """Return a row's probabilities by their labels as written."""
+    if not has_teacher(pair):
         return {}
+    columns = probability_columns(tuple(pair.fields))
     if columns == (PROBABILITIES,):
         written = pair.fields[PROBABILITIES]
     else:

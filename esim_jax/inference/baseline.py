@@ -9,7 +9,7 @@ import numpy as np
 import scipy  # its parts are slow to import, and load on first use
 from jaxtyping import Float
 
-from esim_jax.data.pairs import Pair
+from esim_jax.data.pairs import Pair, sentence_key
 from esim_jax.inference.gold import Gold
 from esim_jax.inference.metrics import METRIC_NAMES, classification_metrics, correlations
 from esim_jax.text.tokenizers import tokenize
@@ -50,6 +50,27 @@ def overlaps(pairs: Sequence[Pair]) -> Float[np.ndarray, "pairs"]:
     """Return the cosine of each pair's TF-IDF vectors."""
     sentences = _analyse({text for pair in pairs for text in pair.texts})
     return np.array([_overlap(sentences[p.premise], sentences[p.hypothesis])[0] for p in pairs])
+
+
+def faq_baseline(training: Sequence[Pair], pairs: Sequence[Pair], gold: Gold) -> dict[str, float]:
+    """Return the ranking metrics of TF-IDF over each entry's name and its training questions."""
+    texts = {text for pair in [*training, *pairs] for text in pair.texts}
+    sentences = _analyse(texts)
+    keys = {text: sentence_key(text) for text in texts}
+    entries: dict[str, Counter[str]] = {
+        keys[pair.hypothesis]: Counter(sentences[pair.hypothesis].tf_idf) for pair in pairs
+    }
+    for pair in training:
+        if keys[pair.hypothesis] in entries:
+            entries[keys[pair.hypothesis]].update(sentences[pair.premise].tf_idf)
+    norms = {key: math.hypot(*weights.values()) or 1 for key, weights in entries.items()}
+    cosines = []
+    for pair in pairs:
+        key = keys[pair.hypothesis]
+        weights = sentences[pair.premise].tf_idf.items()
+        cosines.append(sum(weight * entries[key][word] for word, weight in weights) / norms[key])
+    report = gold.ranking_metrics(np.array(cosines))
+    return {key: report[key] for key in METRIC_NAMES if key in report}
 
 
 def _analyse(texts: set[str]) -> dict[str, _Sentence]:

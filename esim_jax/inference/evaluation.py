@@ -14,6 +14,7 @@ from esim_jax.data.grades import GradeRange
 from esim_jax.data.pairs import Pair, in_blocks
 from esim_jax.errors import EsimError
 from esim_jax.inference.baseline import lexical_baseline
+from esim_jax.inference.faq import with_entries
 from esim_jax.inference.gold import Gold, gold_of_pairs
 from esim_jax.inference.metrics import LogProbabilities, average
 from esim_jax.inference.results import Prediction
@@ -23,6 +24,7 @@ from esim_jax.storage.spec import ModelSpec
 
 log = logging.getLogger(__name__)
 
+_MAX_FAQ_PAIRS = 1_000_000
 _MISTAKEN_SHARE = 0.2  # of the range of grades: a larger error is a mistake
 
 
@@ -37,6 +39,7 @@ class Evaluation:
     truncated: Bool[np.ndarray, "pairs"]
     unreadable: Bool[np.ndarray, "pairs"]
     skipped: int
+    entries: int  # how many of an FAQ's each question was ranked against
     trained_on: int | None  # how many of the pairs were trained on, if that is known
 
     def report(self, by: Sequence[str], member_names: Sequence[str]) -> dict[str, Any]:
@@ -46,6 +49,10 @@ class Evaluation:
         report["skipped"] = self.skipped
         report["unreadable"] = int(self.unreadable.sum())
         report["trained_on"] = self.trained_on
+        if self.entries:
+            report["entries"] = self.entries
+        if "queries_without_match" in report:
+            report["out_of_scope"] = report["queries_without_match"]
         report["lexical_baseline"] = lexical_baseline(self.pairs, self.gold)
         if len(self.members) > 1:
             report["members"] = [
@@ -140,7 +147,7 @@ def evaluate(
         )
     if renamed and spec.grade_range:
         raise EsimError("--map-predictions renames labels, and this model predicts grades")
-    rows = list(pairs)
+    rows, num_entries = with_entries(scorers[0], list(pairs), _MAX_FAQ_PAIRS)
     for column in by:
         if not any(column in pair.fields for pair in rows):
             columns = dict.fromkeys(column for pair in rows for column in pair.fields)
@@ -166,6 +173,7 @@ def evaluate(
         members=np.concatenate([block.members for block in blocks], axis=1),
         label_map=np.array([labels.index(label) for label in mapped]),
         truncated=np.concatenate([block.truncated for block in blocks]),
+        entries=num_entries,
         skipped=len(rows) - len(kept),
     )
 

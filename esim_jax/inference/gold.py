@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import scipy  # its parts are slow to import, and load on first use
 from jaxtyping import Bool, Shaped
 
-from esim_jax.data.corpus import Corpus, sentence_hash
+from esim_jax.data.corpus import sentence_hash
 from esim_jax.data.grades import GradeRange, are_relevance_grades, parse_grades
 from esim_jax.data.labels import is_number, match_labels, no_labels, positive_index
 from esim_jax.data.pairs import Pair
-from esim_jax.inference import metrics
+from esim_jax.inference import calibration, metrics
 from esim_jax.inference.metrics import LogProbabilities
 from esim_jax.storage.spec import ModelSpec
 
@@ -27,6 +28,7 @@ class Gold:
     positive: int | None  # the index of the label that means a match
     grade_range: GradeRange | None = None  # set if `values` are grades
     is_ranked: bool = True  # whether ranking metrics can apply
+    answers_queries: bool = False  # whether only the best of a query's candidates is used
     unreadable: Bool[np.ndarray, "pairs"] | None = None  # the pairs that got no answer
 
     def select(self, rows: Any) -> Self:
@@ -52,8 +54,21 @@ class Gold:
             )
         if self.positive is not None:
             odds = metrics.log_odds(log_probabilities, self.positive)
-            report |= self.ranking_metrics(np.where(unreadable, -np.inf, odds))
+            odds = np.where(unreadable, -np.inf, odds)
+            report |= self.ranking_metrics(odds)
+            if not self.grade_range:
+                is_answer = self.answers(odds)
+                is_right = (self.values == self.positive)[is_answer]
+                scores = scipy.special.expit(odds[is_answer])
+                report["calibration_error"] = calibration.calibration_error(is_right, scores)
+                report["thresholds"] = calibration.thresholds(is_right, scores)
         return report
+
+    def answers(self, odds: np.ndarray) -> Bool[np.ndarray, "pairs"]:
+        """Return the pairs whose scores a user acts on: for a ranker each query's best, or all."""
+        if not self.answers_queries:
+            return np.ones(len(odds), bool)
+        return calibration.best_of_each(self.queries, self.values == self.positive, odds)
 
     def ranking_metrics(self, scores: np.ndarray) -> dict[str, Any]:
         """Score the order that `scores` give each query's candidates, if that applies."""
@@ -119,19 +134,5 @@ def gold_of_pairs(
         positive=positive,
         grade_range=grade_range,
         is_ranked=spec.config.task != "similarity",
-    )
-
-
-def gold_of_corpus(corpus: Corpus, spec: ModelSpec) -> Gold:
-    """Return the answers of one of a run's own splits."""
-    values = corpus.labels
-    if spec.grade_range and corpus.soft_labels:
-        values = spec.grade_range.to_grade(corpus.soft_labels.probabilities[:, 1]).round(12)
-    return Gold(
-        labels=spec.labels,
-        values=values,
-        queries=corpus.keys[:, 0],
-        positive=spec.positive,
-        grade_range=spec.grade_range,
-        is_ranked=spec.config.task != "similarity",
+        answers_queries=spec.config.data.implied_labels,
     )

@@ -131,7 +131,7 @@ def draw_learning_curve(
         right.axvline(chosen_step, color="tab:green", linestyle=":", label="chosen checkpoint")
         if baseline is not None:
             right.axhline(100 * baseline, color="tab:red", linestyle="--", label="word overlap")
-        for axes, title in (left, "Loss"), (right, f"{METRIC_NAMES[metric]} (%)"):
+        for axes, title in (left, "Loss"), (right, f"{METRIC_NAMES.get(metric, metric)} (%)"):
             axes.set(xlabel="Step", title=title)
             axes.grid(alpha=0.3)
             axes.legend()

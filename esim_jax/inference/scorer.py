@@ -13,10 +13,10 @@ from jaxtyping import Bool, Float
 from esim_jax import devices
 from esim_jax.batch import Batch
 from esim_jax.data.batching import Batcher
-from esim_jax.data.pairs import Pair
+from esim_jax.data.pairs import Pair, in_blocks
 from esim_jax.devices import AXIS, REPLICATED, SHARDED
 from esim_jax.model.esim import ESIM
-from esim_jax.model.network import Params, build_network, run_network
+from esim_jax.model.network import Params, build_network, run_network, run_sentence_vectors
 from esim_jax.storage.spec import ModelSpec
 from esim_jax.text.vocabulary import warn_if_unknown
 
@@ -34,6 +34,16 @@ def scoring_step(network: ESIM, mesh: Any, with_attention: bool = False) -> Call
     return jax.jit(devices.per_device(score_step, mesh, REPLICATED, SHARDED))
 
 
+@functools.lru_cache(maxsize=32)
+def vectors_step(network: ESIM, mesh: Any) -> Callable[..., Any]:
+    """Return the jitted function from (params, batch) to every shard's sentence vectors."""
+
+    def vector_step(params: Params, batch: Batch) -> Any:
+        return jax.lax.all_gather(run_sentence_vectors(network, params, batch).swapaxes(0, 1), AXIS)
+
+    return jax.jit(devices.per_device(vector_step, mesh, REPLICATED, SHARDED))
+
+
 class Scorer:
     """One trained network, by default on this host's devices. It never changes.
 
@@ -45,7 +55,8 @@ class Scorer:
     ) -> None:
         self.spec = spec
         self.dtype = dtype
-        self.network = build_network(spec.config.model, *spec.sizes, dtype)
+        self.network = build_network(spec.config.model, *spec.network_arguments, dtype)
+        self._width = spec.config.model.embedding_size
         self._params = params
         self._mesh = mesh
 
@@ -65,29 +76,51 @@ class Scorer:
     def log_probabilities(self, batcher: Batcher) -> Float[np.ndarray, "pairs labels"]:
         """Score a corpus. The result is in its order, and on every host."""
         logits = np.empty((len(batcher), self.network.num_labels))
-        batches = batcher.scoring_batches(self.mesh.size)
-        dispatched = ((pairs, self._run(batch)) for batch, pairs in batches)
-        for pairs, result in devices.prefetch(dispatched, 1):
-            logits[pairs[pairs >= 0]] = np.asarray(result)[pairs >= 0]
+        self._fill(logits, scoring_step(self.network, self.mesh), batcher)
         return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+
+    def sentence_vectors(self, batcher: Batcher) -> Float[np.ndarray, "pairs 2 width"]:
+        """Return the unit vector of each sentence of a corpus."""
+        vectors = np.empty((len(batcher), 2, self._width), np.float32)
+        self._fill(vectors, vectors_step(self.network, self.mesh), batcher)
+        return vectors
+
+    def vectors(self, texts: Sequence[str], side: int) -> Float[np.ndarray, "texts width"]:
+        """Return the unit vectors of some texts: on side 0 as queries, and on 1 as candidates."""
+        vectors = np.empty((len(texts), self._width), np.float32)
+        done = 0
+        for block in in_blocks(Pair("", text) if side else Pair(text, "") for text in texts):
+            vectors[done : done + len(block)] = self.sentence_vectors(self.spec.batcher(block))[
+                :, side
+            ]
+            done += len(block)
+        return vectors
 
     def first_output(self, batcher: Batcher) -> Any:
         """Return the logits and attention weights of a corpus's first pair."""
         batch, _ = next(batcher.scoring_batches(self.mesh.size))
-        output = self._run(batch, with_attention=True)
+        output = self._run(scoring_step(self.network, self.mesh, True), batch)
         return jax.tree.map(lambda array: np.asarray(array)[0, :1].copy(), output)
 
     def warm_up(self, max_tokens: int) -> None:
         """Compile every shape that sentences up to a length can get."""
         batcher = self.spec.batcher([Pair("", "")])
         for batch in batcher.every_scoring_shape(self.mesh.size, max_tokens):
-            self._run(batch)
+            self._run(scoring_step(self.network, self.mesh), batch)
+            if self.network.cosine:
+                self._run(vectors_step(self.network, self.mesh), batch)
             if batch.example_index.shape[1] == 1:
-                self._run(batch, with_attention=True)
+                self._run(scoring_step(self.network, self.mesh, True), batch)
 
-    def _run(self, batch: Batch, *, with_attention: bool = False) -> Any:
+    def _fill(self, results: np.ndarray, step: Callable[..., Any], batcher: Batcher) -> None:
+        """Run a step on every batch of a corpus, and put each pair's result in its place."""
+        batches = batcher.scoring_batches(self.mesh.size)
+        dispatched = ((pairs, self._run(step, batch)) for batch, pairs in batches)
+        for pairs, result in devices.prefetch(dispatched, 1):
+            results[pairs[pairs >= 0]] = np.asarray(result)[pairs >= 0]
+
+    def _run(self, step: Callable[..., Any], batch: Batch) -> Any:
         devices.check_not_forked()
-        step = scoring_step(self.network, self.mesh, with_attention)
         return step(self._params, devices.put(batch, self.mesh, SHARDED))
 
 

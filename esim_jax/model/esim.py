@@ -44,7 +44,8 @@ class ESIM(nn.Module):
         soft_match: Add a token's largest cosine with the other sentence.
         rarity: Add the log of a token's frequency rank.
         symmetric: Give the same logits for either order of the sentences.
-        overlap_weight: Outside training, add so much word overlap to one logit.
+        cosine: Add the cosine of two sentence vectors to one logit.
+        overlap_weight: Outside training, add so much word overlap to that logit.
         match_label: The index of that logit.
 
     Example:
@@ -71,6 +72,7 @@ class ESIM(nn.Module):
     soft_match: bool = False
     rarity: bool = False
     symmetric: bool = False
+    cosine: bool = False
     overlap_weight: float = 0.0
     match_label: int = 1
 
@@ -88,10 +90,11 @@ class ESIM(nn.Module):
 
         # 1. Embed.
         embedded = self.embed(pairs)
+        dropped = drop.sentences(embedded)
 
         # 2. Encode: ā = BiLSTM(a), and b̄ = BiLSTM(b).
         encode = self.sequence_layer(self.encoder, "encode")
-        encoded = encode(drop.sentences(embedded), lengths, pairs.fast_for_words)
+        encoded = encode(dropped, lengths, pairs.fast_for_words)
 
         # 3. Align: with e = ā · b̄, ã is the softmax of e over b̄, and b̃ that over ā.
         a, b = encoded
@@ -120,10 +123,20 @@ class ESIM(nn.Module):
         classify = Dense(size, self.dtype, name="classify")
         hidden = jnp.stack([nn.tanh(classify(drop(vector))) for vector in pooled]).mean(axis=0)
         logits = Dense(self.num_labels, name="output")(drop(hidden))
+        if self.cosine:  # not in the paper: the network then learns only what this term misses
+            a_vector, b_vector = matching.sentence_vectors(pairs, dropped)
+            scale = self.param("cosine_scale", nn.initializers.constant(matching.COSINE_SCALE), ())
+            cosines = jnp.sum(a_vector * b_vector, axis=-1)
+            logits = logits.at[:, self.match_label].add(scale * (cosines - matching.COSINE_OFFSET))
         if self.overlap_weight and not train:  # training would learn to cancel it
             bonus = self.overlap_weight * matching.overlap(pairs)
             logits = logits.at[:, self.match_label].add(bonus)
         return Output(logits, a_weights, b_weights)
+
+    @nn.compact
+    def sentence_vectors(self, pairs: PaddedPairs) -> Float[Array, "2 pairs width"]:
+        """Return the unit vectors of the cosine term, which need no other layer."""
+        return matching.sentence_vectors(pairs, self.embed(pairs))
 
     def embed(self, pairs: PaddedPairs) -> Tokens:
         """Concatenate each token's trainable vector and its frozen one."""
@@ -186,7 +199,7 @@ class ESIM(nn.Module):
         Returns:
             The `logits`, `premise_attention` and `hypothesis_attention`.
         """
-        features = self.exact_match, self.soft_match, self.rarity, self.overlap_weight
+        features = self.exact_match, self.soft_match, self.rarity, self.cosine, self.overlap_weight
         pairs = stack_sides(
             (premise_ids, hypothesis_ids),
             (premise_lengths, hypothesis_lengths),

@@ -44,6 +44,11 @@ def attend(
     return jax.nn.softmax(scores) * mask, jax.nn.softmax(scores.mT) * mask.mT
 
 
+def unit_length(x: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
+    """Scale vectors to a length of 1. A zero vector stays as it is."""
+    return x * jax.lax.rsqrt(jnp.sum(x**2, axis=-1, keepdims=True) + 1e-12)
+
+
 def sum_pool(x: Padded, lengths: Lengths) -> Float[Array, "*batch _"]:
     """Sum over the real tokens."""
     return mask_padding(x, lengths).sum(axis=-2)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike, DTypeLike
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from esim_jax.batch import SIDES
+from esim_jax.batch import SIDES, UNKNOWN
 from esim_jax.model.functional import mask_padding
 from esim_jax.model.lstm import Weights
 
@@ -39,6 +39,7 @@ class PaddedPairs(NamedTuple):
         rows: Each token's row in `ids` and `vectors`.
         spellings: Numbers that are equal where two tokens' text is, even if both are unknown.
         rarity: Each token's rarity, as in `Lexicon`.
+        is_unknown: Whether it lacks a row of its own in the trainable table.
         lengths: Tokens in each sentence.
         example_index: Each pair's index in the global batch, which seeds its dropout.
         fast: Saves the layers work, and changes no result.
@@ -50,6 +51,7 @@ class PaddedPairs(NamedTuple):
     rows: Int[Array, "2 pairs seq_len"]
     spellings: Int[Array, "2 pairs seq_len"]
     rarity: Float[Array, "2 pairs seq_len"]
+    is_unknown: Bool[Array, "2 pairs seq_len"]
     lengths: Int[Array, "2 pairs"]
     example_index: Int[Array, "pairs"]
     fast: FastPath | None = None
@@ -104,6 +106,7 @@ def stack_sides(
         rows=jnp.arange(both_ids.size).reshape(both_ids.shape),  # one for every token
         spellings=spellings,
         rarity=rarity,
+        is_unknown=both_ids == UNKNOWN,
         lengths=both_lengths,
         example_index=jnp.arange(len(ids[0])),
     )

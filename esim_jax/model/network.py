@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from esim_jax.batch import Batch, Lexicon
 from esim_jax.config import ModelConfig
+from esim_jax.errors import EsimError
 from esim_jax.model.esim import ESIM, Output
 from esim_jax.model.inputs import PaddedPairs
 from esim_jax.model.packed.fast_path import node_inputs, token_inputs
@@ -23,15 +24,24 @@ def build_network(
     vocabulary_size: int,
     num_labels: int,
     positive: int | None = None,
+    subclass: type | None = None,
     dtype: str = "float32",
 ) -> ESIM:
     """Create the module that a config describes. `positive` is the label that means a match."""
     options = dataclasses.asdict(config)
     del options["embedding"]  # it decides the inputs, not the layers
     module = ESIM if options.pop("trees") == "none" else TreeESIM
-    return module(
+    return (subclass or module)(
         vocabulary_size, num_labels, dtype=jnp.dtype(dtype), match_label=positive or 0, **options
     )
+
+
+def check_subclass(network: object, config: ModelConfig) -> None:
+    """Raise an error unless `network` is a subclass of `ESIM` that this config can use."""
+    if not isinstance(network, type) or not issubclass(network, ESIM):
+        raise EsimError(f"network is {network!r:.80}; give a subclass of esim_jax.ESIM")
+    if config.trees != "none":
+        raise EsimError("a subclass of ESIM reads sequences; set model.trees=none")
 
 
 def run_network(
@@ -45,11 +55,18 @@ def run_network(
     return output
 
 
+def run_sentence_vectors(network: ESIM, params: Params, batch: Batch) -> jax.Array:
+    """Return the sentence vectors of one device's batch."""
+    pairs = _inputs(network, batch, train=False)
+    vectors: Any = network.apply({"params": params}, pairs, method="sentence_vectors")
+    return vectors
+
+
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def initial_params(network: ESIM, frozen_size: int, seed: ArrayLike) -> Params:
     """Return fresh weights for a network whose frozen vectors have this width."""
     one_pair = Batch(
-        Lexicon(jnp.zeros(1, int), jnp.zeros((1, frozen_size)), jnp.zeros(1)),
+        Lexicon(jnp.zeros(1, int), jnp.zeros((1, frozen_size)), jnp.zeros(1), jnp.zeros(1, bool)),
         words=jnp.zeros((2, 1, 1), int),
         lengths=jnp.zeros((2, 1), int),
         packing=jnp.zeros((1, 2), int),
@@ -66,4 +83,7 @@ def initial_params(network: ESIM, frozen_size: int, seed: ArrayLike) -> Params:
 def _inputs(network: ESIM, batch: Batch, *, train: bool) -> PaddedPairs:
     if isinstance(network, TreeESIM):
         return node_inputs(batch)
-    return token_inputs(batch, train=train)
+    pairs = token_inputs(batch, train=train)
+    if type(network) is not ESIM:  # its encoder's input may depend on more than the word
+        return pairs._replace(fast_for_words=pairs.fast)
+    return pairs

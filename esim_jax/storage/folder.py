@@ -32,11 +32,14 @@ MANIFEST = "manifest.json"
 CONFIG = "config.json"
 VOCABULARY = "vocabulary.json"
 WEIGHTS = "weights.safetensors"
+TEACHER_FOLDER = "teacher"
 CARD = "README.md"
+ENTRIES = "entries.json"
 DEV_ROWS = "dev_rows.json"
 TRAINED_PAIRS = "trained_pairs.bin"
 SPEC_FILES = (
-    MANIFEST, CONFIG, VOCABULARY, TABLE_FILE, WORDS_FILE, TOKENIZER_FILE, DEV_ROWS, TRAINED_PAIRS,
+    MANIFEST, CONFIG, VOCABULARY, TABLE_FILE, WORDS_FILE, TOKENIZER_FILE, ENTRIES, DEV_ROWS,
+    TRAINED_PAIRS,
 )  # fmt: skip
 
 SHIPPED = "builtin:nli"
@@ -63,9 +66,11 @@ class Manifest:
     files: dict[str, str]  # the SHA-256 of each file that never changes
     trained_on: dict[str, str]  # digests of the data, to recognise it on resuming
     threshold: float | None = None
+    calibration: tuple[float, float] | None = None
     grade_range: GradeRange | None = None
     roles: tuple[Roles, ...] = ()
     tokenizer: str
+    network: str = ""  # the name of a subclass of `ESIM`
     flags: tuple[str, ...] = ()
 
 
@@ -80,6 +85,8 @@ def write_spec(
         contents |= vocabulary.frozen.contents
     if isinstance(vocabulary.tokenizer, Subwords):
         contents[TOKENIZER_FILE] = vocabulary.tokenizer.content
+    if vocabulary.entries:
+        contents[ENTRIES] = json.dumps(vocabulary.entries).encode()
     if spec.dev_rows is not None:
         contents[DEV_ROWS] = json.dumps(spec.dev_rows).encode()
     if spec.trained_pairs is not None:
@@ -92,9 +99,11 @@ def write_spec(
         files=files,
         trained_on=dict(spec.trained_on),
         threshold=spec.threshold,
+        calibration=spec.calibration,
         grade_range=spec.grade_range,
         roles=spec.roles,
         tokenizer=vocabulary.tokenizer.name,
+        network=spec.network_name,
         flags=spec.flags,
     )
     _write_json(folder / MANIFEST, dataclasses.asdict(manifest))
@@ -189,6 +198,7 @@ def read_spec(path: PathLike) -> ModelSpec:
     tokenizer: Tokenizer = Words(manifest.tokenizer)
     if TOKENIZER_FILE in manifest.files:
         tokenizer = Subwords(content(TOKENIZER_FILE))
+    entries = json.loads(content(ENTRIES)) if ENTRIES in manifest.files else ()
     dev_rows = json.loads(content(DEV_ROWS)) if DEV_ROWS in manifest.files else None
     trained_pairs = None
     if TRAINED_PAIRS in manifest.files:
@@ -197,11 +207,15 @@ def read_spec(path: PathLike) -> ModelSpec:
     return ModelSpec(
         config,
         manifest.labels,
-        Vocabulary(json.loads(content(VOCABULARY)), frozen, tokenizer),
+        Vocabulary(
+            json.loads(content(VOCABULARY)), frozen, tokenizer, entries, config.data.max_tokens
+        ),
         grade_range=manifest.grade_range,
         threshold=manifest.threshold,
+        calibration=manifest.calibration,
         roles=manifest.roles,
         dev_rows=dev_rows,
+        network_name=manifest.network,
         flags=manifest.flags,
         trained_pairs=trained_pairs,
         trained_on=manifest.trained_on,

@@ -1,6 +1,7 @@
 """Turn what an earlier release wrote into today's format, once, as it is loaded.
 
-No other file knows a version. `docs/architecture.md` says what each one added.
+No other file knows a version. Version 2 added subwords and the sparse table, 3 added grades
+and roles, and 4 the tokeniser's name, the held-out rows and an FAQ's entries.
 """
 
 from collections.abc import Sequence

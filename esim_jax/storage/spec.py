@@ -24,8 +24,11 @@ class ModelSpec:
     vocabulary: Vocabulary
     grade_range: GradeRange | None = None  # for a model of graded scores
     threshold: float | None = None  # the output's bias has it built in
+    calibration: tuple[float, float] | None = None  # a slope and a shift, which are built in too
     roles: tuple[Roles, ...] = ()  # of the training files' columns
     dev_rows: Sequence[int] | None = None  # the training files' pairs that are held out, if known
+    network_name: str = ""  # of a subclass of `ESIM`, which is all that a folder has of it
+    network: type | None = None  # that class, once the caller has given it
     flags: tuple[str, ...] = ()  # the keys that the run's first command set
     trained_pairs: np.ndarray | None = None  # the hash of each, if known
     trained_on: Mapping[str, str] = field(default_factory=dict)  # digests, by split
@@ -39,9 +42,9 @@ class ModelSpec:
         return positive_index(self.labels, self.config.data.positive_label)
 
     @property
-    def sizes(self) -> tuple[int, int, int | None]:
+    def network_arguments(self) -> tuple[int, int, int | None, type | None]:
         """What `build_network` takes after the config."""
-        return len(self.vocabulary), len(self.labels), self.positive
+        return len(self.vocabulary), len(self.labels), self.positive, self.network
 
     @functools.cached_property
     def reading(self) -> Reading:
@@ -50,7 +53,7 @@ class ModelSpec:
 
     def corpus(self, pairs: Iterable[Pair]) -> Corpus:
         """Tokenise pairs as this model does."""
-        return build_corpus(pairs, self.config, self.vocabulary.tokenizer)
+        return build_corpus(pairs, self.config, self.vocabulary)
 
     def batcher(self, pairs: Corpus | Iterable[Pair], *, few_shapes: bool = False) -> Batcher:
         """Return the batcher that makes this model's inputs from some pairs."""

@@ -8,9 +8,10 @@ import safetensors.numpy
 from flax import traverse_util
 
 from esim_jax.devices import staying_forkable
+from esim_jax.errors import EsimError
 from esim_jax.io import PathLike
 from esim_jax.logs import root_logger_left_alone
-from esim_jax.model.network import Params, build_network, initial_params
+from esim_jax.model.network import Params, build_network, check_subclass, initial_params
 from esim_jax.storage.folder import (
     CONFIG,
     WEIGHTS,
@@ -26,11 +27,11 @@ _SCALE = ".scale"
 
 
 @root_logger_left_alone()
-def read_model(path: PathLike) -> tuple[ModelSpec, Params]:
+def read_model(path: PathLike, network: type | None = None) -> tuple[ModelSpec, Params]:
     """Return a model's spec and its float32 weights, on the host."""
     folder = model_folder(path)
     manifest = read_manifest(folder)
-    spec = read_spec(folder)
+    spec = with_network(path, read_spec(folder), network)
     if manifest.kind == "model":
         params = weights_from_bytes(checked_file(folder, manifest, WEIGHTS).read_bytes())
     else:
@@ -39,16 +40,51 @@ def read_model(path: PathLike) -> tuple[ModelSpec, Params]:
         with staying_forkable():
             trees, progress = Checkpoints(folder).best()
         params = trees["weights"]
+        if progress.get("calibration"):
+            spec = _calibrated(spec, params, *progress["calibration"])
         threshold = progress.get("threshold")
         if threshold:
             # In the bias, it holds wherever the weights go: the likelier label is the prediction.
             params["output"]["bias"][spec.positive] -= np.log(threshold / (1 - threshold))
             spec = dataclasses.replace(spec, threshold=threshold)
-    network = build_network(spec.config.model, *spec.sizes)
-    expected = initial_params.eval_shape(network, spec.vocabulary.frozen_size, np.uint32(0))
-    if jax.tree.map(np.shape, params) != jax.tree.map(np.shape, expected):
-        raise damaged(folder, CONFIG, "it does not describe the weights")
+    check_weights(folder, spec, params)
     return spec, params
+
+
+def with_network(path: PathLike, spec: ModelSpec, network: type | None) -> ModelSpec:
+    """Return a spec with the subclass that its folder names, or refuse any other."""
+    if not spec.network_name:
+        return spec
+    if getattr(network, "__name__", "") != spec.network_name:
+        raise EsimError(
+            f"{path} was trained with the class {spec.network_name!r}, and holds no code; give "
+            "that class as network=, or the file that defines it as --network"
+        )
+    check_subclass(network, spec.config.model)
+    return dataclasses.replace(spec, network=network)
+
+
+def check_weights(folder: PathLike, spec: ModelSpec, params: Params) -> None:
+    """Raise an error unless some weights have the shapes that a spec's network gives them."""
+    network = build_network(spec.config.model, *spec.network_arguments)
+    expected = initial_params.eval_shape(network, spec.vocabulary.frozen_size, np.uint32(0))
+    if jax.tree.map(np.shape, params) == jax.tree.map(np.shape, expected):
+        return
+    if spec.network:
+        raise EsimError(f"the layers of {spec.network_name} do not fit the weights of {folder}")
+    raise damaged(folder, CONFIG, "it does not describe the weights")
+
+
+def _calibrated(spec: ModelSpec, params: Params, slope: float, shift: float) -> ModelSpec:
+    """Scale every term of the logits in place, so that each runtime gives calibrated scores."""
+    params["output"] = {name: array * np.float32(slope) for name, array in params["output"].items()}
+    params["output"]["bias"][spec.positive] += shift
+    if spec.config.model.cosine:
+        params["cosine_scale"] = params["cosine_scale"] * np.float32(slope)
+    model = spec.config.model
+    model = dataclasses.replace(model, overlap_weight=slope * model.overlap_weight)
+    config = dataclasses.replace(spec.config, model=model)
+    return dataclasses.replace(spec, config=config, calibration=(slope, shift))
 
 
 def weights_as_bytes(params: Params, *, int8: bool = False) -> bytes:
@@ -60,8 +96,10 @@ def weights_as_bytes(params: Params, *, int8: bool = False) -> bytes:
             stored[name + _SCALE] = scale
             stored[name] = np.round(array / scale).astype(np.int8)
         else:
-            stored[name] = array
-    return safetensors.numpy.save({name: np.ascontiguousarray(x) for name, x in stored.items()})
+            stored[name] = np.asarray(array)
+    return safetensors.numpy.save(
+        {name: np.require(x, requirements="C") for name, x in stored.items()}
+    )
 
 
 def weights_from_bytes(data: bytes) -> Params:

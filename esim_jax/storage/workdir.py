@@ -14,7 +14,14 @@ TENSORBOARD = "tensorboard"
 LEARNING_CURVE = "learning_curve.png"
 
 _MARKER = ".esim-workdir"
-_RUN_FILES = (*folder.SPEC_FILES, checkpoints.FOLDER, METRICS, TENSORBOARD, LEARNING_CURVE)
+_RUN_FILES = (
+    *folder.SPEC_FILES,
+    folder.TEACHER_FOLDER,
+    checkpoints.FOLDER,
+    METRICS,
+    TENSORBOARD,
+    LEARNING_CURVE,
+)
 
 
 @contextlib.contextmanager

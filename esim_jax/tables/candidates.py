@@ -46,6 +46,8 @@ def candidates_in_memory(data: Data, options: ReadOptions, reading: Reading) -> 
     if isinstance(data, str):
         raise EsimError("expected a list of strings, and found one string")
     rows = memory.rows_of(data)
+    if set(map(type, rows)) <= {str}:  # the usual case, many times sooner
+        return rows
     if rows and all(isinstance(row, dict) for row in rows):
         only = str(next(iter(rows[0]))) if len(rows[0]) == 1 else ""
         return _column(memory.as_table(rows, "none"), options.columns or only, reading)

@@ -72,19 +72,21 @@ def _is_header(first: Sequence[str], rest: Sequence[Sequence[str]]) -> bool | No
             continue
         if holds_sentences(column) or not column:
             above_texts.append(cell)
-        elif label in labels or label in USUAL_LABELS - {"y"} or is_number(label):
+        elif label in labels or label in USUAL_LABELS or is_number(label):
             return False
-        elif all(x in USUAL_LABELS or is_number(x) or not x for x in labels):
-            names_a_label = True
+        else:
+            has_the_name = names.name_key(cell) in (*names.LABELS, *names.GRADES, *names.SCORES)
+            are_usual = all(x in USUAL_LABELS or is_number(x) for x in labels - {""})
+            names_a_label |= has_the_name or are_usual
     if names_a_label and not any(cell.endswith((".", "。")) for cell in cells):
         return True
     if not all(map(could_be_a_name, above_texts)):
         return False
     are_known = [bool(names.TEXTS & set(names.words_of(cell)[-1:])) for cell in above_texts]
     are_numbered = len({re.sub("[12AaBb]$", "#", cell) for cell in above_texts}) == 1
-    if len(above_texts) > 1 and (all(are_known) or are_numbered):
-        return True
     are_words = not any(holds_sentences([cell]) for cell in filled)
+    if (are_words and any(are_known)) or (len(above_texts) > 1 and (all(are_known) or are_numbered)):
+        return True
     rest_are_sentences = all(any(x.endswith(SENTENCE_ENDS) for x in row) for row in rest)
     if rest and (any(are_known) or are_words or (len(rest) > 3 and rest_are_sentences)):
         return None

@@ -25,8 +25,20 @@ HYPOTHESES = {
 }  # fmt: skip
 TEXTS = {*QUERIES, *PREMISES, *PASSAGES, *HYPOTHESES, "text", "sentence", "文本", "句子"}
 
-# Beside a query, a name that begins so holds its matches, or its non-matches.
-MATCHES = ("pos", "right", "correct", "chosen", "good", "relevant", "match")
+# Beside a query, a name with such a first word holds its matches, and one that begins so its
+# non-matches.
+MATCHES = (
+    "pos",
+    "positive",
+    "positives",
+    "right",
+    "correct",
+    "chosen",
+    "good",
+    "relevant",
+    "match",
+    "matches",
+)
 NON_MATCHES = (
     "neg", "hardneg", "wrong", "incorrect", "bad", "false", "rejected", "irrelevant",
     "notrelevant", "nonrelevant", "nomatch", "nonmatch", "distractor", "错误", "负",
@@ -80,7 +92,9 @@ def is_known_header(cells: Collection[str], expected: Sequence[Sequence[str]] = 
 
 def is_id(column: str) -> bool:
     """Return whether a column's name says that it holds ids."""
-    return bool(re.search(r"(?i:^[a-z]?id\d?$|(^|[\W_])(id\d?|index|idx)$)|I[Dd]$", column))
+    return bool(
+        re.search(r"(?i:^[a-z]?id\d?$|(^|[\W_])(id\d?|index|idx)$|^Unnamed: 0$)|I[Dd]$", column)
+    )
 
 
 def is_unnamed(column: str) -> bool:

@@ -119,7 +119,7 @@ def _roles(table: Table, options: ReadOptions, kind: LabelKind, reading: Reading
         sample = with_lists_parsed(sample)
     columns = Columns(table.name, sample)
     roles = find_roles(columns, kind, options.columns, reading)
-    if roles.label and roles.hypothesis in columns.lists:
+    if kind == "relevance" and roles.label and roles.hypothesis in columns.lists:
         raise EsimError(
             f"{table.name}: {roles.hypothesis!r} holds lists, and {roles.label!r} is a label; give "
             "one text and its label a row, for example with pandas' explode"
@@ -195,10 +195,10 @@ def _label_column(origin: str, record: Record, usual: str, labelled_keys: set[st
     if usual in record:
         labelled_keys.update(record)
         return usual
-    new_keys = record.keys() - labelled_keys if labelled_keys else set()
-    named = [key for key in new_keys if names.name_key(key) in names.LABELS]
+    named = [key for key in record if names.name_key(key) in names.LABELS] if usual else []
     if len(named) == 1:
         return named[0]
+    new_keys = record.keys() - labelled_keys if labelled_keys else set()
     if new_keys and not probability_columns(tuple(record)):
         raise EsimError(
             f"{origin}: there is no {usual!r}, and {min(new_keys)!r} is new; give each file by "

@@ -103,9 +103,7 @@ def _with_named_candidates(columns: Columns, roles: Roles) -> Roles:
         for column in _unused(columns, roles)
         if holds_sentences(columns.filled[column]) or column in columns.lists
     ]
-    matches = [
-        c for c in texts if name_key(c).startswith(names.MATCHES) and "post" not in c.lower()
-    ]
+    matches = [c for c in texts if set(names.words_of(c)[:1]) & set(names.MATCHES)]
     negatives = [c for c in texts if name_key(c).startswith(names.NON_MATCHES)]
     return replace(
         roles,
@@ -146,7 +144,7 @@ def _texts(columns: Columns, kind: LabelKind, roles: Roles) -> list[str]:
     """Return the unused columns of sentences and, if those are too few, of shorter texts."""
     unused = [c for c in _unused(columns, roles) if "_parse" not in c]
     labels = columns.among(names.LABELS)
-    sentences = [c for c in unused if holds_sentences(columns.filled[c]) and c not in labels]
+    sentences = [c for c in unused if c not in labels and _are_texts(columns.filled[c])]
     if len(sentences) + bool(roles.premise) + bool(roles.hypothesis) > 1:
         return sentences
     is_pair = len(unused) == 2
@@ -162,6 +160,11 @@ def _texts(columns: Columns, kind: LabelKind, roles: Roles) -> list[str]:
         if column in sentences or (is_text and holds_words(values)):
             texts.append(column)
     return texts
+
+
+def _are_texts(values: list[str]) -> bool:
+    """Return whether values are sentences, or short queries: some label is always one word."""
+    return holds_sentences(values) or (bool(values) and all(" " in x.strip() for x in values))
 
 
 def _in_order(
@@ -289,6 +292,8 @@ def _parse_of(columns: Columns, column: str) -> str:
 def _unused(columns: Columns, roles: Roles) -> list[str]:
     """Return the columns that have no role, and are neither ids nor empty."""
     taken = {*roles.by_column(), *probability_columns(tuple(columns.values))}
+    if "column_1" in columns.values and "column_2" not in columns.values:
+        taken.add("column_1")  # pandas gives its index no name
     return [
         column
         for column, values in columns.filled.items()

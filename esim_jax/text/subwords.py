@@ -92,7 +92,9 @@ def _normalizer(given: Step | None, model: Step) -> Step:
         {"type": "Replace", "pattern": {"Regex": old}, "content": new}
         for old, new in replacements.items()
     ]
-    steps.append({"type": "NFKC"})
+    # The library cannot put a mark before a text's first character, so a space stands there.
+    steps.insert(0, {"type": "Prepend", "prepend": " "})
+    steps += [{"type": "Strip", "strip_left": True, "strip_right": False}, {"type": "NFKC"}]
     own = [step for step in _flat(given, "normalizers") if step not in steps]
     pieces = dict(model["vocab"])
     if "A" not in pieces or {"type": "Lowercase"} in own:

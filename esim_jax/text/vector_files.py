@@ -13,7 +13,7 @@ import numpy as np
 from esim_jax.archives import unpacked
 from esim_jax.cache import cached
 from esim_jax.config import VectorsConfig
-from esim_jax.data.datasets.download import DOWNLOADS, content_digest, fetch
+from esim_jax.download import DOWNLOADS, content_digest, fetch
 from esim_jax.errors import EsimError
 from esim_jax.io import MAX_EMPTY_LINES, MAX_ROW_BYTES
 from esim_jax.logs import ProgressBar

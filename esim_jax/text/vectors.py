@@ -69,10 +69,10 @@ class Vectors:
         """Return a table of some rows."""
         return self._copy(self._blocks(rows))
 
-    def with_random_rows(self, words: list[str], seed: int) -> "Vectors":
-        """Return a table that also has a Gaussian row for each of some words."""
-        added = np.random.default_rng([seed, 3]).standard_normal((len(words), self.width))
-        return self._copy(itertools.chain(self._blocks(np.arange(len(self))), [(words, added)]))
+    def with_rows(self, words: list[str], rows: Float[np.ndarray, "words width"]) -> "Vectors":
+        """Return a table that also has these rows, in place of any for the same words."""
+        kept = np.setdiff1d(np.arange(len(self)), [self.index.get(word, -1) for word in words])
+        return self._copy(itertools.chain(self._blocks(kept), [(words, rows)]))
 
     def _blocks(self, rows: np.ndarray) -> Iterator[tuple[list[str], np.ndarray]]:
         words = list(self.index)

@@ -8,15 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
-from esim_jax.batch import Lexicon
+from esim_jax.batch import PADDING, RESERVED, UNKNOWN, Lexicon
 from esim_jax.text.subwords import Subwords
 from esim_jax.text.tokenizers import Words
 from esim_jax.text.vectors import Vectors, unit_variance
 
 log = logging.getLogger(__name__)
 
-PADDING, UNKNOWN, BOS, EOS = range(4)
-RESERVED = 4
+ENTRY_PREFIX = "<entry "
 
 _LOW_COVERAGE = 0.8
 
@@ -24,13 +23,43 @@ Tokenizer = Words | Subwords
 
 
 class Vocabulary:
-    """Maps words to vectors. Word i has row `RESERVED + i`, so no text gets a reserved row."""
+    """Maps words to vectors. Word i has row `RESERVED + i`, so no text gets a reserved row.
 
-    def __init__(self, words: Sequence[str], frozen: Vectors | None, tokenizer: Tokenizer) -> None:
+    Attributes:
+        words: Those that have a row in the trainable table.
+        frozen: The frozen table, if there is one.
+        tokenizer: What splits text into words.
+        entries: The texts of an FAQ's entries. Each may have a word of its own, `entry_word`.
+    """
+
+    def __init__(
+        self,
+        words: Sequence[str],
+        frozen: Vectors | None,
+        tokenizer: Tokenizer,
+        entries: Sequence[str] = (),
+        max_tokens: int = 0,
+    ) -> None:
         self.words = list(words)
         self.frozen = frozen
         self.tokenizer = tokenizer
+        self.entries = list(entries)
+        self._max_tokens = max_tokens  # by which an entry is known
         self._ids = {word: row for row, word in enumerate(words, RESERVED)}
+
+    def with_tables(self, words: Sequence[str], frozen: Vectors | None) -> "Vocabulary":
+        """Return a vocabulary that splits text alike, and has other rows."""
+        return Vocabulary(words, frozen, self.tokenizer, self.entries, self._max_tokens)
+
+    @functools.cached_property
+    def entry_words(self) -> dict[tuple[str, ...], str]:
+        """The word that follows an entry's tokens, for each entry that has one."""
+        words = map(entry_word, range(len(self.entries)))
+        return {
+            tuple(self.tokenizer(text)[: self._max_tokens]): word
+            for text, word in zip(self.entries, words, strict=True)
+            if word in self._ids and self.tokenizer(text)
+        }
 
     def __len__(self) -> int:
         return RESERVED + len(self.words)
@@ -50,14 +79,17 @@ class Vocabulary:
     @functools.cached_property
     def _alphabet(self) -> frozenset[str]:
         """The characters of all the words, also in lower case and with their marks apart."""
-        characters = "".join(
-            set("".join([*self.words, *(self.frozen.index if self.frozen else ())]))
-        )
+        words = (word for word in self.words if not word.startswith(ENTRY_PREFIX))
+        characters = "".join(set("".join([*words, *(self.frozen.index if self.frozen else ())])))
         return frozenset(characters + " " + unicodedata.normalize("NFKD", characters.lower()))
+
+    def rows(self, words: Sequence[str]) -> Int[np.ndarray, "words"]:
+        """Return each word's row in the trainable table."""
+        return np.array([self._ids.get(word, UNKNOWN) for word in words], np.int32)
 
     def look_up(self, words: Sequence[str]) -> tuple[Lexicon, np.ndarray]:
         """Return a lexicon of the reserved rows and `words`, and which words no table has."""
-        ids = np.array([*range(RESERVED), *(self._ids.get(w, UNKNOWN) for w in words)], np.int32)
+        ids = np.concatenate([np.arange(RESERVED, dtype=np.int32), self.rows(words)])
         vectors = np.zeros((len(ids), self.frozen_size), np.float32)
         unknown = ids[RESERVED:] == UNKNOWN
         if self.frozen:
@@ -69,7 +101,13 @@ class Vocabulary:
         placeholders = "", self.tokenizer.unknown
         is_text = [word not in placeholders for word in words]
         rarity = np.where(is_text, np.log(rank) / np.log(len(self.words) + 2), 0)
-        return Lexicon(ids, vectors, np.pad(rarity, (RESERVED, 0)).astype(np.float32)), unknown
+        rarity = np.pad(rarity, (RESERVED, 0)).astype(np.float32)
+        return Lexicon(ids, vectors, rarity, ids == UNKNOWN), unknown
+
+
+def entry_word(index: int) -> str:
+    """Return the word of an FAQ's entry. It has a space, so no text can spell it."""
+    return f"{ENTRY_PREFIX}{index}>"
 
 
 def frequent_words(

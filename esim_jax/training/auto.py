@@ -13,43 +13,57 @@ from esim_jax.training.targets import Labels
 
 log = logging.getLogger(__name__)
 
-# By task. The first is that of `custom`.
+# The values of "auto" that are not a key's default, by task. The task "" is `custom`.
+_TABLE = {"model.rarity": True, "vectors.width": 256, "model.embedding_size": 256}
 FROM_SCRATCH: dict[str, dict[str, Any]] = {
     "": {"model.embedding_size": 128, "model.hidden_size": 128},
-    "match": {
-        "model.hidden_size": 96,
-        "model.overlap_weight": 8.0,
-        "train.batch_size": 64,
+    "match": _TABLE | {
+        "model.hidden_size": 96, "model.overlap_weight": 8.0, "train.batch_size": 64,
         "train.negatives": 4,
     },
-    "rank": {"model.hidden_size": 64, "model.dropout": 0.3, "train.learning_rate": 2e-3},
-    "similarity": {"model.hidden_size": 96, "train.learning_rate": 2e-3},
-}
+    "rank": _TABLE | {
+        "model.hidden_size": 64, "model.dropout": 0.3, "data.min_count": 10,
+        "train.learning_rate": 2e-3, "train.negatives": 2,
+    },
+    "similarity": _TABLE | {"model.hidden_size": 96, "train.learning_rate": 2e-3},
+}  # fmt: skip
 FINE_TUNING: dict[str, dict[str, Any]] = {
     "": {},
-    "match": {"model.overlap_weight": 0.0, "train.batch_size": 32, "train.negatives": 0},
-    "rank": {"model.dropout": 0.2, "train.learning_rate": 1e-3},
+    "match": {},
+    "rank": {"model.dropout": 0.2, "train.learning_rate": 1e-3, "train.negatives": 2},
     "similarity": {"train.learning_rate": 1e-3},
 }
-# These change no weight's shape, so a run that fine-tunes has its own.
-WEIGHTLESS_KEYS = ("model.dropout", "model.symmetric", "model.overlap_weight")
+# All that such data teaches comes through the non-matches.
+MATCHES_ALONE = {"train.batch_size": 64, "train.negatives": 7, "train.decay_epochs": 4}
+# Where entries recur, the sentence vectors do most of the work. They are better from a hub table
+# than from the shipped model's, and a narrow network is enough for the rest.
+RECURRING_ENTRIES = {
+    "vectors.width": 384, "model.embedding_size": 384, "model.hidden_size": 32,
+    "model.dropout": 0.2, "data.min_count": 1, "train.learning_rate": 5e-4, "train.table_rate": 50,
+}  # fmt: skip
+# These change none of the layers' weights, so a run that fine-tunes has its own.
+WEIGHTLESS_KEYS = ("model.dropout", "model.symmetric", "model.cosine", "model.overlap_weight")
 
 _SAMPLE_PAIRS = 2000
 
 
-def resolve(config: Config, pairs: Sequence[Pair], labels: Labels) -> Config:
+def resolve(config: Config, pairs: Sequence[Pair], labels: Labels, *, is_subclass: bool) -> Config:
     """Return the config that runs on some training pairs, and log what they decided."""
     texts = [text for pair in pairs[:: len(pairs) // _SAMPLE_PAIRS + 1] for text in pair.texts]
+    is_faq = labels.all_match and config.task == "rank"
+    entries_recur = is_faq and 2 * len({pair.hypothesis for pair in pairs}) <= len(pairs)
+    prefers_a_table = entries_recur and "vectors.path" in config.auto
     start = config.train.init_from
-    if "train.init_from" in config.auto and _fits_the_shipped_model(config):
-        start = SHIPPED if pretrained.spells_well(str(SHIPPED_FOLDER), texts) else ""
-    values = flatten(Config()) | {"train.init_from": start}
-    if start:
-        values |= FINE_TUNING[config.task]
-    else:
-        values |= {"model.rarity": bool(config.task), "model.embedding_size": config.vectors.width}
-        values |= FROM_SCRATCH[config.task]
-    values |= _for_the_labels(config, labels)
+    if "train.init_from" in config.auto and not is_subclass and not prefers_a_table:
+        start = SHIPPED if _suits_the_shipped_model(config, texts) else ""
+
+    values = flatten(Config()) | {"train.init_from": start, "train.decay_epochs": 3}
+    values["train.select_by"] = "ndcg_10" if labels.grade_range else "map"
+    values |= (FINE_TUNING if start else FROM_SCRATCH)[config.task]
+    if labels.all_match:
+        values |= MATCHES_ALONE
+    if entries_recur:
+        values |= RECURRING_ENTRIES
     resolved = {key: values[key] for key in sorted(config.auto)}
 
     path = pretrained.BY_TEXT if "vectors.path" in config.auto else config.vectors.path
@@ -77,19 +91,10 @@ def _table(path: str, texts: Sequence[str]) -> str:
     return pretrained.pinned(path)
 
 
-def _fits_the_shipped_model(config: Config) -> bool:
-    """Return whether a config asks for no vectors, and for no other network than that model's."""
+def _suits_the_shipped_model(config: Config, texts: Sequence[str]) -> bool:
+    """Return whether it spells the texts, and the config asks for no vectors or other network."""
     asked = flatten(config)
     network = network_of(read_config(SHIPPED))
-    return not config.vectors.path and all(asked[key] in (AUTO, network[key]) for key in network)
-
-
-def _for_the_labels(config: Config, labels: Labels) -> dict[str, Any]:
-    values: dict[str, Any] = {"train.decay_epochs": 3 if config.task == "rank" else 5}
-    if config.task == "rank":
-        values["train.select_by"] = "ndcg_10" if labels.grade_range else "map"
-        values["train.negatives"] = 2
-    if labels.all_match:  # all that such data teaches comes through the non-matches
-        values |= {"train.batch_size": 64, "train.learning_rate": 2e-3}
-        values |= {"train.negatives": 7, "train.decay_epochs": 4}
-    return values
+    if config.vectors.path or any(asked[key] not in (AUTO, network[key]) for key in network):
+        return False
+    return pretrained.spells_well(str(SHIPPED_FOLDER), texts)

@@ -18,6 +18,8 @@ from esim_jax.training.targets import teacher_labels
 
 log = logging.getLogger(__name__)
 
+_MIN_PAIRS_TO_JUDGE = 10  # a teacher against the labels
+
 
 def load_corpora(splits: Splits, spec: ModelSpec) -> dict[str, Corpus]:
     """Tokenise `train` and the dev splits, and log what is odd about them."""
@@ -32,26 +34,35 @@ def load_corpora(splits: Splits, spec: ModelSpec) -> dict[str, Corpus]:
     return corpora
 
 
+def digests(corpora: dict[str, Corpus]) -> dict[str, str]:
+    """Return the digests by which a run recognises its data."""
+    return {split: corpus.digest() for split, corpus in corpora.items()}
+
+
 def labelled_corpus(splits: Splits, split: str, spec: ModelSpec) -> Corpus:
     """Return the pairs of a split that have a label, a grade or a teacher's probabilities."""
     name = splits.name(split)
-    pairs = splits.pairs(split)
+    pairs = splits.pairs(split, spec)
     with ProgressBar(f"Tokenising {split}", "pairs", len(pairs)) as progress:
         corpus = spec.corpus(progress.counting(pairs))
-    soft = teacher_labels(spec.config, pairs) if split == "train" else None
+    has_gold = corpus.label_names != [UNLABELLED]
+    soft = teacher_labels(spec.config, pairs) if split == "train" or not has_gold else None
     gold = np.full(len(corpus), -1, np.int32)
     if spec.grade_range:
         values = grades.parse_grades(corpus.label_names, pairs)[corpus.labels]
-        if np.isnan(values).all():
+        high = spec.grade_range.to_probability(values)[:, None]
+        taught = soft.probabilities if soft and spec.config.train.teacher else 0
+        soft = SoftLabels(
+            GRADE_LABELS, np.where(np.isnan(high), taught, np.hstack([1 - high, high]))
+        )
+        if not soft.covers.any():
             raise no_labels(name)
-        high = spec.grade_range.to_probability(values)
-        soft = SoftLabels(GRADE_LABELS, np.nan_to_num(np.stack([1 - high, high], axis=1)))
-    elif not soft or corpus.label_names != [UNLABELLED]:
+    elif has_gold or not soft:
         gold = np.array(match_labels(name, corpus.label_names, spec.labels), np.int32)[
             corpus.labels
         ]
     if soft and not spec.grade_range:
-        _check_teacher(name, soft, gold)
+        _check_teacher(name, soft, gold, is_from_a_file=not spec.config.train.teacher)
     usable = gold >= 0
     if soft:
         usable |= soft.covers
@@ -63,13 +74,16 @@ def labelled_corpus(splits: Splits, split: str, spec: ModelSpec) -> Corpus:
     return relabelled.select(usable)
 
 
-def _check_teacher(name: str, teacher: SoftLabels, gold: np.ndarray) -> None:
+def _check_teacher(
+    name: str, teacher: SoftLabels, gold: np.ndarray, *, is_from_a_file: bool
+) -> None:
     covers = teacher.covers
     counts = covers.sum(), (covers & (gold < 0)).sum()
     log.info("%s: %d pairs have a teacher's probabilities, %d in place of a label", name, *counts)
     has_both = covers & (gold >= 0)
     agreements = (teacher.probabilities.argmax(axis=1) == gold)[has_both].sum()
-    if agreements * 2 * len(teacher.labels) < has_both.sum():  # half of chance
+    is_below_half_of_chance = agreements * 2 * len(teacher.labels) < has_both.sum()
+    if is_from_a_file and is_below_half_of_chance and has_both.sum() >= _MIN_PAIRS_TO_JUDGE:
         raise EsimError(
             f"{name}: the teacher's probabilities agree with only {agreements} of {has_both.sum()} "
             "labels, as in a file from --mistakes. To train on the labels alone, set "

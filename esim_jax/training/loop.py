@@ -69,7 +69,9 @@ def train_loop(
         _draw_curve(trainer, validation, metrics, workdir)
     if schedule.best_step == 0:
         log.warning("training did not improve on its start, so the start is the model")
-    validation.warn_if_weak(chosen_record(metrics.records, schedule.best_step))
+    chosen = chosen_record(metrics.records, schedule.best_step)
+    validation.warn_if_weak(chosen, validation.baseline(trainer))
+    validation.compare_with_teacher(trainer, chosen)
     reason = schedule.why_finished(config, trainer.steps_per_epoch)
     log.info("%s is finished at step %d: %s", workdir, schedule.step, reason)
 
@@ -84,6 +86,7 @@ def _evaluate(
     score = record[f"dev_{metric}"]
     loss = record["dev_loss"]
     schedule.threshold = record.get("dev_threshold")
+    schedule.calibration = [record[key] for key in ("dev_slope", "dev_shift") if key in record]
     if schedule.step == 0:
         schedule.start_score = score
         schedule.start_loss = loss
@@ -177,7 +180,7 @@ def _draw_curve(
     chosen = chosen_record(metrics.records, trainer.schedule.best_step)
     if is_primary() and chosen:
         metric = validation.criterion(chosen)
-        baseline = validation.baseline.get(metric)
+        baseline = validation.baseline(trainer).get(metric)
         draw_learning_curve(
             metrics.records, metric, chosen["step"], baseline, workdir / LEARNING_CURVE
         )

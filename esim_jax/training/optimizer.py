@@ -25,6 +25,7 @@ from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Array, Float, Int
 
 from esim_jax.batch import Batch
+from esim_jax.config import TrainConfig
 from esim_jax.devices import AXIS, REPLICATED
 from esim_jax.model.network import Params
 
@@ -96,6 +97,7 @@ class SparseAdam:
     """The published optimiser: Adam with clipped gradients. Its methods are `DenseOptimizer`'s."""
 
     clip_norm: float
+    table_rate: float = 1.0  # the embedding learns so many times as fast
 
     def init(self, params: Params) -> TrainState:
         # NumPy's zeros need no compilation.
@@ -127,9 +129,10 @@ class SparseAdam:
         factor = self.clip_norm / jnp.maximum(optax.tree.norm(gradients), self.clip_norm)
         clipped = optax.tree.scale(factor, gradients)
         directions, adam = optax.scale_by_adam(B1, B2, EPSILON).update(clipped, adam)
+        directions["embedding"] *= self.table_rate  # type: ignore[index]
         weights = optax.tree.add_scale(weights, -learning_rate, directions)
         updated = _split_off_table(weights, adam)
-        table = _sit_out_step(state.table, updated.optimizer.count, learning_rate)
+        table = _sit_out_step(state.table, updated.optimizer.count, learning_rate * self.table_rate)
         # Rows past the end only fill `rows` up, and are dropped.
         table = jax.tree.map(
             lambda old, new: old.at[rows].set(new, mode="drop"), table, updated.table
@@ -138,6 +141,19 @@ class SparseAdam:
 
 
 Optimizer = SparseAdam | DenseOptimizer
+
+
+def default_optimizer(config: TrainConfig, *, is_subclass: bool) -> Optimizer:
+    """Return the published optimiser. A subclass may read any row of the table, so it is dense."""
+    if not is_subclass:
+        return SparseAdam(config.clip_norm, config.table_rate)
+
+    def is_table(params: Params) -> dict[str, bool]:
+        return {name: name == "embedding" for name in params}
+
+    clip = optax.clip_by_global_norm(config.clip_norm)
+    faster_table = optax.masked(optax.scale(config.table_rate), is_table)
+    return DenseOptimizer(optax.chain(clip, optax.adam(1.0, B1, B2, EPSILON), faster_table))
 
 
 @jax.jit

@@ -1,19 +1,22 @@
 """Check that a command continues the run in its workdir, and not some other."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path, PurePath
 
 from esim_jax.config import AUTO, Config
 from esim_jax.config_loading import flatten, freeze, load_shipped_config
-from esim_jax.data.datasets.download import DOWNLOADS, content_digest
+from esim_jax.data.corpus import Corpus
+from esim_jax.download import DOWNLOADS, content_digest
 from esim_jax.errors import EsimError
 from esim_jax.hub import on_hub, parse
 from esim_jax.io import locate
 from esim_jax.storage.spec import ModelSpec
 from esim_jax.text import pretrained
 from esim_jax.training.auto import network_of
+from esim_jax.training.corpora import digests, load_corpora
 from esim_jax.training.schedule import Schedule
+from esim_jax.training.splits import Splits
 
 # These change no weight, so a resumed run may give them new values.
 _RUN_CONTROL_KEYS = (
@@ -60,11 +63,16 @@ def check_limits(workdir: Path, config: Config, schedule: Schedule) -> None:
         raise _refusal(workdir, f"it has run {schedule.step} steps, more than train.max_steps")
 
 
-def check_data(workdir: Path, saved: Mapping[str, str], digests: Mapping[str, str]) -> None:
-    """Refuse data whose digests are not the saved ones."""
-    for split, digest in digests.items():
-        if saved.get(split) != digest:
+def same_corpora(workdir: Path, spec: ModelSpec, splits: Splits) -> dict[str, Corpus]:
+    """Return the corpora that a run began with, or refuse any others."""
+    try:
+        corpora = load_corpora(splits, spec)
+    except EsimError as error:
+        raise _refusal(workdir, f"its data no longer reads as it did ({error})") from error
+    for split, digest in digests(corpora).items():
+        if spec.trained_on.get(split) != digest:
             raise _refusal(workdir, f"the {split} data has changed, or is now read otherwise")
+    return corpora
 
 
 def vectors_digest(path: str) -> str:
@@ -79,8 +87,14 @@ def _may_change(key: str) -> bool:
 
 
 def _settled_by_the_start(saved: Config, config: Config) -> list[str]:
-    """Return the keys whose values came from the run's vectors, or from the model it fine-tunes."""
+    """Return the keys whose values came from the run's vectors, its teacher or its start."""
     keys = ["model.embedding_size"] if saved.vectors.path else []
+    teacher = config.train.teacher  # the workdir has its answers, under the commit that it had
+    if teacher and PurePath(teacher).name in (
+        PurePath(saved.train.teacher).name,
+        PurePath(saved.train.teacher.partition("@")[0]).name,
+    ):
+        keys.append("train.teacher")
     before = saved.train.init_from
     if before and PurePath(before).name == PurePath(config.train.init_from).name:
         keys += ["train.init_from", *network_of(saved)]

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from esim_jax.config import TrainConfig
 
@@ -22,6 +22,7 @@ class Schedule:
     loss_sum: float = 0.0  # since the last log record
     loss_steps: int = 0
     threshold: float | None = None  # from the latest dev score
+    calibration: list[float] = field(default_factory=list)  # likewise, a slope and a shift
     start_score: float | None = None  # on dev, of the model that the run fine-tunes
     start_loss: float = 0.0
 

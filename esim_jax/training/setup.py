@@ -8,16 +8,18 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from esim_jax.batch import RESERVED
 from esim_jax.config import Config
 from esim_jax.config_loading import freeze
 from esim_jax.data.corpus import Corpus, pair_keys
-from esim_jax.data.datasets.download import DOWNLOADS
 from esim_jax.data.labels import as_model_labels
+from esim_jax.download import DOWNLOADS
 from esim_jax.errors import EsimError
 from esim_jax.io import reading
+from esim_jax.model.matching import COSINE_SCALE
 from esim_jax.model.network import Params, build_network, initial_params
 from esim_jax.storage.spec import ModelSpec
-from esim_jax.storage.weights import read_model
+from esim_jax.storage.weights import check_weights, read_model
 from esim_jax.text import pretrained
 from esim_jax.text.subwords import Subwords
 from esim_jax.text.tokenizers import Words
@@ -32,10 +34,14 @@ from esim_jax.text.vocabulary import (
 )
 from esim_jax.training import auto
 from esim_jax.training.corpora import load_corpora
+from esim_jax.training.distillation import Labeller
+from esim_jax.training.entries import entry_vectors, find_entries
 from esim_jax.training.splits import Splits
-from esim_jax.training.targets import check_match_label, find_labels
+from esim_jax.training.targets import check_match_label, find_labels, taught_labels
 
 log = logging.getLogger(__name__)
+
+_FAQ_COSINE_SCALE = 15.0  # where the cosine term starts, if entries have tokens
 
 
 class Parent(NamedTuple):
@@ -45,37 +51,53 @@ class Parent(NamedTuple):
     params: Params
 
 
-def set_up(config: Config, splits: Splits) -> tuple[dict[str, Corpus], ModelSpec, Params]:
+def set_up(
+    config: Config, splits: Splits, labeller: Labeller | None = None, network: type | None = None
+) -> tuple[dict[str, Corpus], ModelSpec, Params]:
     """Return a new run's corpora, and a model for them. The spec has the resolved config."""
     path = config.vectors.path
     if path and path not in DOWNLOADS and not pretrained.is_model(path):
         with reading(path):  # a wrong path fails before the data is read
             pass
     pairs = splits.given("train")
-    labels = find_labels(config, splits)
+    labels = taught_labels(config, splits, labeller) if labeller else find_labels(config, splits)
     for split in splits.dev_names:  # bad pairs fail before a long download
         splits.given(split)
     check_match_label(config, splits.name("train"), pairs, labels)
-    config = auto.resolve(config, pairs, labels)
-    parent = Parent(*read_model(config.train.init_from)) if config.train.init_from else None
+    config = auto.resolve(config, pairs, labels, is_subclass=bool(network))
+    parent = (
+        Parent(*read_model(config.train.init_from, network)) if config.train.init_from else None
+    )
 
     vectors, tokenizer = _table_and_tokenizer(config, parent)
     if isinstance(tokenizer, Subwords):
         tokenizer = tokenizer.spelling({text for pair in pairs for text in pair.texts})
+    entries: list[str] = []
+    entry_words: list[str] = []
+    if labels.all_match and config.data.implied_labels and config.model.trees == "none":
+        entries, entry_words = find_entries(pairs, splits.given("dev") if splits.holds_out else [])
     spec = ModelSpec(
         config,
         labels.names,
-        Vocabulary([], None, tokenizer),
+        Vocabulary(entry_words, None, tokenizer, entries, config.data.max_tokens),
         grade_range=labels.grade_range,
+        network_name=network.__name__ if network else "",
+        network=network,
         roles=splits.roles,
         dev_rows=splits.dev_rows,
     )
+    if labeller:
+        for split in "train", *splits.dev_names:
+            splits.teach(split, labeller, labels.names)
     corpora = load_corpora(splits, spec)
     if config.vectors.path and not vectors and isinstance(tokenizer, Words):
         vectors = load_vectors(config.vectors)
     spec = _with_vocabulary(spec, corpora["train"], vectors, parent)
     spec = dataclasses.replace(spec, trained_pairs=np.unique(pair_keys(corpora["train"].keys)))
-    return corpora, spec, _first_weights(spec, vectors, parent)
+    params = _first_weights(spec, corpora["train"], vectors, parent)
+    if parent and network:
+        check_weights(config.train.init_from, spec, params)
+    return corpora, spec, params
 
 
 def _table_and_tokenizer(config: Config, parent: Parent | None) -> tuple[Vectors | None, Tokenizer]:
@@ -100,18 +122,26 @@ def _with_vocabulary(
     """Give rows to a parent's words, the frequent ones, and each piece that the start lacks."""
     config = spec.config
     counts = corpus.word_counts()
+    entry_words = list(spec.vocabulary.entry_words.values())
     new_pieces = []
     if isinstance(spec.vocabulary.tokenizer, Subwords):
         start = parent.spec.vocabulary if parent else Vocabulary([], vectors, Words())
         is_new = start.look_up(corpus.words)[1] & (counts > 0)
-        new_pieces = list(filter(None, itertools.compress(corpus.words, is_new)))
-    words = frequent_words(corpus.words, counts, config.data.min_count) + new_pieces
+        new_pieces = [
+            w for w in itertools.compress(corpus.words, is_new) if w not in ("", *entry_words)
+        ]
+    counts[np.isin(corpus.words, entry_words)] = 0  # they come last, and so weigh the most
+    words = frequent_words(corpus.words, counts, config.data.min_count) + new_pieces + entry_words
     frozen = vectors if config.model.embedding == "dual" else None
     if parent:
         frozen = parent.spec.vocabulary.frozen
         words = parent.spec.vocabulary.words + words
     if frozen and new_pieces:  # or they would all have the one vector for unknown text
-        frozen = frozen.with_random_rows(new_pieces, config.seed)
+        rng = np.random.default_rng([config.seed, 3])
+        frozen = frozen.with_rows(new_pieces, rng.standard_normal((len(new_pieces), frozen.width)))
+    if frozen and entry_words:
+        of_words = frozen.frozen(frozen.find(corpus.words))
+        frozen = frozen.with_rows(entry_words, entry_vectors(corpus, entry_words, of_words))
     if vectors:
         log_coverage(vectors, corpus.words, counts)
     if vectors and vectors.width != config.model.embedding_size:
@@ -122,11 +152,13 @@ def _with_vocabulary(
             )
         log.info("for these vectors: model.embedding_size=%d", vectors.width)
         config = freeze(config, {"model.embedding_size": vectors.width})
-    vocabulary = Vocabulary(list(dict.fromkeys(words)), frozen, spec.vocabulary.tokenizer)
+    vocabulary = spec.vocabulary.with_tables(list(dict.fromkeys(words)), frozen)
     return dataclasses.replace(spec, config=config, vocabulary=vocabulary)
 
 
-def _first_weights(spec: ModelSpec, vectors: Vectors | None, parent: Parent | None) -> Params:
+def _first_weights(
+    spec: ModelSpec, corpus: Corpus, vectors: Vectors | None, parent: Parent | None
+) -> Params:
     config = spec.config
     vocabulary = spec.vocabulary
     width = config.model.embedding_size
@@ -134,11 +166,24 @@ def _first_weights(spec: ModelSpec, vectors: Vectors | None, parent: Parent | No
     table = initial_table(vocabulary.words, vectors, width, scaled=is_dual, seed=config.seed)
     if parent:
         table[: len(parent.spec.vocabulary)] = parent.params["embedding"]
-        return parent.params | {"embedding": table, "output": _output_layer(spec, parent)}
-    # A table of one row lets the compiled initialiser serve every vocabulary.
-    network = build_network(config.model, 1, len(spec.labels))
-    params = jax.device_get(initial_params(network, vocabulary.frozen_size, np.uint32(config.seed)))
-    return params | {"embedding": table}
+        params = parent.params | {"output": _output_layer(spec, parent)}
+    else:
+        # A table of one row lets the compiled initialiser serve every vocabulary.
+        num_rows = len(vocabulary) if spec.network else 1
+        network = build_network(config.model, num_rows, len(spec.labels), subclass=spec.network)
+        seed = np.uint32(config.seed)
+        params = jax.device_get(initial_params(network, vocabulary.frozen_size, seed))
+        if config.model.cosine:  # so that the layers add nothing to it until they have learnt
+            params["output"] = jax.tree.map(np.zeros_like, params["output"])
+    entry_words = list(vocabulary.entry_words.values())
+    if entry_words:
+        lexicon, _ = vocabulary.look_up(corpus.words)
+        of_words = (lexicon.vectors if vocabulary.frozen else table[lexicon.ids])[RESERVED:]
+        table[vocabulary.rows(entry_words)] = entry_vectors(corpus, entry_words, of_words)
+    scale = params.pop("cosine_scale", COSINE_SCALE)
+    if config.model.cosine:
+        params["cosine_scale"] = np.array(_FAQ_COSINE_SCALE if entry_words else scale, np.float32)
+    return params | {"embedding": table} if "embedding" in params else params
 
 
 def _output_layer(spec: ModelSpec, parent: Parent) -> Params:

@@ -8,17 +8,19 @@ import numpy as np
 
 from esim_jax.config import Config, Files, ReadOptions
 from esim_jax.data.datasets import synthetic
-from esim_jax.data.datasets.download import SPLIT_FILES
 from esim_jax.data.holdout import held_out
 from esim_jax.data.labels import is_number, label_reader
 from esim_jax.data.negatives import with_negatives
 from esim_jax.data.pairs import LabelKind, Pair, Reading, Roles
-from esim_jax.data.soft_labels import probability_columns
+from esim_jax.data.soft_labels import has_teacher, probability_columns
+from esim_jax.download import SPLIT_FILES
 from esim_jax.errors import EsimError
 from esim_jax.io import STDIN, display_name, expand, reading
 from esim_jax.logs import ProgressBar
+from esim_jax.storage.spec import ModelSpec
 from esim_jax.tables.pairs import load_pairs
 from esim_jax.tables.table import Table
+from esim_jax.training.distillation import Labeller
 
 log = logging.getLogger(__name__)
 
@@ -124,6 +126,8 @@ class Splits:
         pairs = [self._training_rows[row] for row in rows]
         config = self._config
         classes = list(map(self._class_of, pairs))
+        if len(set(classes)) * 2 > len(classes):  # these are no labels, which is said later
+            classes = ["value" if value else "" for value in classes]
         is_dev = held_out(self.name("train"), pairs, classes, config.data.holdout, config.seed)
         return np.array(rows)[is_dev].tolist()
 
@@ -133,10 +137,14 @@ class Splits:
             self._read[split] = self._given(split)
         return self._read[split]
 
-    def pairs(self, split: str) -> list[Pair]:
-        """Return a split's pairs. For a ranker, matches alone get non-matches to be scored with."""
+    def teach(self, split: str, labeller: Labeller, labels: Sequence[str]) -> None:
+        """Add a teacher's probabilities to a split's pairs."""
+        self._read[split] = labeller.label(split, self.given(split), labels)
+
+    def pairs(self, split: str, spec: ModelSpec) -> list[Pair]:
+        """Return a split's pairs. A ranker without entries gets non-matches for matches alone."""
         pairs = self.given(split)
-        if self._kind != "relevance" or split == "train":
+        if self._kind != "relevance" or split == "train" or spec.vocabulary.entries:
             return pairs
         # A held-out share has too few candidates of its own.
         others = self.given("train") if split not in self._files else ()
@@ -180,7 +188,9 @@ class Splits:
         return pairs
 
     def _class_of(self, pair: Pair) -> str:
-        """Return what a pair teaches: its label, or for a grade only that it has one."""
+        """Return what a pair teaches: its label, or only that it has a grade or a teacher."""
+        if not pair.label and (self._config.train.teacher or has_teacher(pair)):
+            return "teacher"
         is_grade = self._kind != "classes" and is_number(pair.label) and pair.label not in "01"
         return "grade" if is_grade else pair.label
 
@@ -191,7 +201,9 @@ class Splits:
     def _file_pairs(
         self, files: Files, roles: tuple[Roles, ...], is_ordered: bool = False
     ) -> Iterator[Pair]:
-        known = Reading(roles=roles, is_ordered=is_ordered)
+        known = Reading(
+            roles=roles, is_ordered=is_ordered, labels_optional=bool(self._config.train.teacher)
+        )
         for path in self._paths(files):
             source = self._tables.get(path, path)
             yield from load_pairs(source, self._options, labels=self._kind, reading=known)

@@ -1,89 +1,39 @@
-"""One training step: its targets, its loss, and the `Trainer` that runs it on the devices."""
+"""One training step, and the `Trainer` that runs it on the devices."""
 
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 from flax import serialization
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array
 
 from esim_jax import devices
 from esim_jax.batch import Batch
 from esim_jax.data.corpus import Corpus
-from esim_jax.data.negatives import Negatives
+from esim_jax.data.negatives import Negatives, without_some_entry_words
 from esim_jax.devices import AXIS, REPLICATED, SHARDED
 from esim_jax.distributed import all_gather
 from esim_jax.errors import EsimError
+from esim_jax.inference.scorer import Scorer
 from esim_jax.model.esim import ESIM
 from esim_jax.model.network import Params, build_network, run_network
 from esim_jax.storage.spec import ModelSpec
-from esim_jax.training.optimizer import Optimizer, TrainState
+from esim_jax.training.loss import Targets, balanced_weights, batch_loss, list_loss, targets_of
+from esim_jax.training.optimizer import Optimizer, SparseAdam, TrainState
 from esim_jax.training.schedule import Schedule
+
+NEGATIVES = "negatives"  # in a checkpoint, the tree of its epoch's hard non-matches
 
 _STEPS_AGREED_AT_ONCE = 256  # by several hosts, on their batches' shapes
 
 
-class Targets(NamedTuple):
-    """Both kinds of weight together sum to 1 in an average global batch, and are 0 for filler."""
-
-    labels: Int[Any, "pairs"]
-    weights: Float[Any, "pairs"]
-    soft_labels: Float[Any, "pairs labels"] | None = None
-    soft_weights: Float[Any, "pairs"] | None = None
-
-
-def balanced_weights(labels: Int[np.ndarray, "pairs"], count: int) -> Float[np.ndarray, "labels"]:
-    """Return the weight for each label with which all labels weigh the same in total."""
-    counts = np.bincount(labels[labels >= 0], minlength=count)
-    return counts.sum() / max(np.count_nonzero(counts), 1) / np.maximum(counts, 1)
-
-
-def targets_of(
-    corpus: Corpus,
-    pairs: Int[np.ndarray, "*batch"],
-    teacher_weight: float,
-    label_weights: np.ndarray | None = None,
-) -> Targets:
-    """Return labels and per-example loss weights.
-
-    A soft label splits an example's weight between cross-entropy and distillation.
-    """
-    labels = corpus.labels[pairs]
-    weights = ((pairs >= 0) / np.count_nonzero(pairs >= 0)).astype(np.float32)
-    if label_weights is not None:
-        weights *= np.where(labels >= 0, label_weights[labels], 1)
-    if not corpus.soft_labels:
-        return Targets(labels, weights)
-    soft_labels = corpus.soft_labels.probabilities[pairs].astype(np.float32)
-    soft_share = np.where(labels >= 0, teacher_weight, 1).astype(np.float32)
-    soft_share[~soft_labels.any(axis=-1)] = 0
-    return Targets(
-        np.maximum(labels, 0), weights * (1 - soft_share), soft_labels, weights * soft_share
-    )
-
-
-def batch_loss(logits: Float[Array, "pairs labels"], targets: Targets, temperature: float) -> Array:
-    """Return cross-entropy with the labels, plus distillation (Hinton et al. 2015)."""
-    losses = optax.softmax_cross_entropy_with_integer_labels(logits, targets.labels)
-    loss = jnp.sum(losses * targets.weights)
-    if targets.soft_labels is None:
-        return loss
-    # Both sides are softened alike, so the student keeps the teacher's confidence. The square
-    # keeps the gradient's size the same at any temperature.
-    softened = jax.nn.softmax(jnp.log(jnp.maximum(targets.soft_labels, 1e-30)) / temperature)
-    divergences = optax.kl_divergence(jax.nn.log_softmax(logits / temperature), softened)
-    return loss + temperature**2 * jnp.sum(divergences * targets.soft_weights)
-
-
 @functools.lru_cache(maxsize=4)
 def training_step(
-    network: ESIM, optimizer: Optimizer, mesh: Any, temperature: float = 1.0
+    network: ESIM, optimizer: Optimizer, mesh: Any, temperature: float = 1.0, list_size: int = 0
 ) -> Callable[..., tuple[TrainState, Array]]:
     """Return the jitted, data-parallel step, which gives the next state and the loss."""
 
@@ -99,9 +49,16 @@ def training_step(
 
         def loss(weights: Params, batch: Batch) -> Array:
             # The optimiser may pass only the table's rows that are in use.
-            sized = network.clone(vocabulary_size=len(weights["embedding"]))
+            is_sparse = isinstance(optimizer, SparseAdam)
+            sized = (
+                network.clone(vocabulary_size=len(weights["embedding"])) if is_sparse else network
+            )
             logits = run_network(sized, weights, batch, dropout_key).logits
-            return batch_loss(logits, targets, temperature)
+            total = batch_loss(logits, targets, temperature)
+            if list_size:
+                index = batch.example_index
+                total += list_loss(logits, targets, index, network.match_label, list_size)
+            return total
 
         def loss_and_gradients(weights: Params, batch: Batch) -> Any:
             local = jax.value_and_grad(loss)(weights, batch)
@@ -125,6 +82,7 @@ class Trainer:
         mesh: Mesh,
         state: TrainState,
         schedule: Schedule,
+        drawn: np.ndarray | None = None,
     ) -> None:
         config = spec.config.train
         self.spec = spec
@@ -137,17 +95,24 @@ class Trainer:
             self.state = self.state._replace(table=jax.device_put(self.state.table, formats.table))
         self._optimizer = optimizer
         self._negatives = None
+        self._own_pairs = corpus
+        self._drawn = drawn
         if config.negatives and spec.positive is not None:
             self._negatives = Negatives(corpus, spec.positive, config.negatives)
-            corpus = self._negatives.corpus(spec.config.seed, 0)
+            corpus = self._negatives.corpus(self._negatives.draw(spec.config.seed, 0))
         self.batcher = spec.batcher(corpus, few_shapes=config.batch_shapes == "few")
         self.steps_per_epoch = math.ceil(len(corpus) / config.batch_size)
+        list_size = 0
+        if self._negatives and spec.vocabulary.entries and config.negatives < config.batch_size:
+            self.batcher.lists = self._negatives.lists()
+            num_lists, list_size = self.batcher.lists.shape
+            self.steps_per_epoch = math.ceil(num_lists / (config.batch_size // list_size))
         self._label_weights = None
         if config.class_weights == "balanced" and not spec.grade_range:
             self._label_weights = balanced_weights(corpus.labels, len(spec.labels))
-        network = build_network(spec.config.model, *spec.sizes, config.dtype)
+        network = build_network(spec.config.model, *spec.network_arguments, config.dtype)
         temperature = 1.0 if spec.grade_range else config.temperature
-        self._step = training_step(network, optimizer, mesh, temperature)
+        self._step = training_step(network, optimizer, mesh, temperature, list_size)
         self._losses: list[jax.Array] = []
 
     @property
@@ -159,9 +124,15 @@ class Trainer:
         """Return the network's weights."""
         return self._optimizer.params(self.state)
 
+    def scorer(self) -> Scorer:
+        """Return a scorer with the present weights. The next step may reuse their buffers."""
+        return Scorer(self.spec, self.params(), self.mesh)
+
     def checkpoint_trees(self) -> dict[str, Any]:
         """Return a host copy of the state, since the next step reuses its buffers."""
         trees = serialization.to_state_dict(self.state._replace(weights=self.params()))
+        if self._drawn is not None and len(self._drawn):
+            trees[NEGATIVES] = {"drawn": self._drawn}
         return {
             k: jax.tree.map(np.array, tree) for k, tree in trees.items() if jax.tree.leaves(tree)
         }
@@ -171,10 +142,25 @@ class Trainer:
         seed = self.spec.config.seed
         epoch, first = divmod(self.schedule.step, self.steps_per_epoch)
         if self._negatives:
-            self.batcher = self.batcher.with_corpus(self._negatives.corpus(seed, epoch))
+            self.batcher = self.batcher.with_corpus(self._with_negatives(self._negatives))
         plan = self.batcher.plan(self.config.batch_size, seed, epoch)[first:]
         sizes = np.count_nonzero(plan >= 0, axis=1).tolist()
         return zip(sizes, devices.prefetch(self.inputs(plan), 2), strict=True)
+
+    def _with_negatives(self, negatives: Negatives) -> Corpus:
+        """Return the epoch's corpus. Hard non-matches follow from the weights as it began."""
+        seed = self.spec.config.seed
+        epoch, steps_done = divmod(self.schedule.step, self.steps_per_epoch)
+        if not self.spec.config.model.cosine:
+            return negatives.corpus(negatives.draw(seed, epoch))
+        if not steps_done or self._drawn is None:
+            own = self.batcher.with_corpus(self._own_pairs)
+            vectors = self.scorer().sentence_vectors(own)
+            pools = vectors[negatives.queries, 0], vectors[negatives.donors, 1]
+            self._drawn = negatives.draw(seed, epoch, pools)
+        return without_some_entry_words(
+            negatives.corpus(self._drawn), self.spec.positive or 0, seed, epoch
+        )
 
     def inputs(self, plan: np.ndarray) -> Iterator[tuple[Batch, Targets]]:
         """Yield planned batches. Each host packs its own shards, and they agree on the shapes."""

@@ -14,14 +14,15 @@ from esim_jax.data.labels import (
     UNLABELLED,
     choose_labels,
     label_reader,
-    positive_index,
     require_positive,
 )
+from esim_jax.data.negatives import are_matches_alone
 from esim_jax.data.pairs import Pair
 from esim_jax.data.soft_labels import SoftLabels, read_soft_labels
 from esim_jax.errors import EsimError
 from esim_jax.inference.baseline import overlaps
 from esim_jax.inference.metrics import roc_auc
+from esim_jax.training.distillation import Labeller
 from esim_jax.training.splits import Splits, label_kind
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,8 @@ class Labels(NamedTuple):
 
 def teacher_labels(config: Config, pairs: list[Pair]) -> SoftLabels | None:
     """Return the probabilities that some training pairs came with, if the run learns from them."""
-    if not config.train.teacher_weight or config.task == "similarity":
+    is_wanted = config.train.teacher_weight and config.task != "similarity"
+    if not is_wanted and not config.train.teacher:
         return None
     return read_soft_labels(pairs, label_reader(config.data))
 
@@ -66,8 +68,7 @@ def find_labels(config: Config, splits: Splits) -> Labels:
         return Labels(GRADE_LABELS, grade_range)
     if teacher:
         return Labels(teacher.labels)
-    answered = list({pair.label for pair in pairs if pair.hypothesis.strip()} - {UNLABELLED})
-    all_match = len(answered) == 1 and positive_index(answered, positive) == 0
+    all_match = are_matches_alone(pairs, positive)
     if (
         all_match
         and len(present) == 1
@@ -77,10 +78,23 @@ def find_labels(config: Config, splits: Splits) -> Labels:
     return Labels(choose_labels(name, counts), all_match=all_match)
 
 
+def taught_labels(config: Config, splits: Splits, labeller: Labeller) -> Labels:
+    """Return the labels of a run with `train.teacher`. Its own grades run from 0 to 1."""
+    name = splits.name("train")
+    pairs = [pair for split in ("train", *splits.dev_names) for pair in splits.given(split)]
+    names = labeller.choose_labels(name, pairs)
+    if names != GRADE_LABELS:
+        return Labels(names)
+    has_gold = any(pair.label for pair in pairs)
+    return Labels(names, grades.find_range(name, pairs) if has_gold else GradeRange(0, 1))
+
+
 def check_match_label(config: Config, name: str, pairs: list[Pair], labels: Labels) -> None:
     """Refuse a run that needs to know which label is a match, unless that is plain."""
     need_a_match = {
         "train.negatives": config.train.negatives,
+        "train.calibrate": config.train.calibrate,
+        "model.cosine": config.model.cosine,
         "train.choose_threshold": config.train.choose_threshold,
         "train.select_by": config.train.select_by not in ("accuracy", "macro_f1"),
         "model.overlap_weight": config.model.overlap_weight,

@@ -1,6 +1,7 @@
 """Keep the pairs that a model is least sure of, so that a teacher's time goes where it counts.
 
-python -m scripts.hardest_pairs --model runs/student --data new.jsonl --count 1000 --output a.jsonl
+python -m recipes.shipped_model.hardest_pairs --model runs/student \\
+    --data new.jsonl --count 1000 --output a.jsonl
 """
 
 import argparse

@@ -1,6 +1,7 @@
 """Make new pairs from the sentences of training pairs.
 
-python -m scripts.new_pairs --data train.tsv --exclude dev.tsv test.tsv --output more.jsonl
+python -m recipes.shipped_model.new_pairs --data train.tsv \\
+    --exclude dev.tsv test.tsv --output more.jsonl
 
 The output has the given pairs, with their labels, and then the new ones. Those from templates are
 labelled by a rule. The others have no label, and are for a teacher.
@@ -25,7 +26,7 @@ from recipes.shipped_model.generator.kinds import DEFAULT_KINDS, SHARES, Generat
 from recipes.shipped_model.generator.roles import Labelled
 from recipes.shipped_model.running import run_script
 
-log = logging.getLogger("esim_jax.scripts")
+log = logging.getLogger("esim_jax.recipes")
 
 _KINDS_WITHOUT_VECTORS = ("swapped", "recombined")
 _MAX_MISSES_IN_A_ROW = 2000  # after which the corpus has no more to give

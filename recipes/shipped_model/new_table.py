@@ -1,6 +1,6 @@
 """Learn a subword tokeniser from training pairs, and give each piece a vector to start from.
 
-python -m scripts.new_table --data train.tsv --vectors glove.840B.300d --output table
+python -m recipes.shipped_model.new_table --data train.tsv --vectors glove.840B.300d --output table
 
 The folder is a `vectors.path`. A model trained from it with `model.embedding=single` holds no
 table or tokeniser but its own.
@@ -27,7 +27,7 @@ from esim_jax.text.vector_files import load_vectors
 from esim_jax.text.vectors import Vectors, unit_variance
 from recipes.shipped_model.running import run_script
 
-log = logging.getLogger("esim_jax.scripts")
+log = logging.getLogger("esim_jax.recipes")
 
 _UNKNOWN, _INSIDE = "[UNK]", "##"
 _COMMON = 5  # uses, after which a word is kept whole even if it has no vector

@@ -1,16 +1,15 @@
 """Make a trained model the one that ships in the package. Then update its model card.
 
-python -m scripts.ship_model --model runs/nli_edited
+python -m recipes.shipped_model.ship_model --model runs/nli_edited
 """
 
 import argparse
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 
-from esim_jax.config import PATH_KEYS
-from esim_jax.config_loading import flatten, freeze
 from esim_jax.errors import EsimError
+from esim_jax.inference.export.model_folder import without_paths
 from esim_jax.io import write_bytes
 from esim_jax.storage.folder import SHIPPED_FOLDER, WEIGHTS, write_spec
 from esim_jax.storage.weights import read_model, weights_as_bytes
@@ -18,16 +17,12 @@ from recipes.shipped_model.running import run_script
 
 
 def ship(flags: argparse.Namespace) -> None:
-    """Write a model in 8 bits, with the folders of its files left out of its config."""
+    """Write a model in 8 bits, without its paths or the hashes of its pairs."""
     spec, params = read_model(flags.model)
     if spec.vocabulary.frozen:
         raise EsimError("a frozen table is a copy of someone's; train with model.embedding=single")
-    values = flatten(spec.config)
-    names = {
-        key: "\n".join(PurePath(p).name for p in values[key].splitlines()) for key in PATH_KEYS
-    }
     write_bytes(flags.output / WEIGHTS, weights_as_bytes(params, int8=True))
-    shipped = dataclasses.replace(spec, config=freeze(spec.config, names))
+    shipped = dataclasses.replace(without_paths(spec), trained_pairs=None, flags=())
     write_spec(flags.output, shipped, "model", (WEIGHTS,))
 
 

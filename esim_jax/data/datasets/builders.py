@@ -18,7 +18,7 @@ from filelock import FileLock
 from tensorflow_datasets.core.utils import gcs_utils
 
 from esim_jax.cache import cache_dir, digest_of
-from esim_jax.data.datasets.download import SPLIT_FILES, content_digest, fetch
+from esim_jax.download import SPLIT_FILES, content_digest, fetch
 from esim_jax.errors import EsimError, brief
 from esim_jax.io import is_remote, locate, reading
 from esim_jax.logs import ProgressBar

@@ -1,12 +1,13 @@
 """The graph that reranker runtimes load: from a tokenised pair to logits."""
 
+import numpy as np
 from onnx import TensorProto
 
+from esim_jax.batch import BOS, EOS, RESERVED
 from esim_jax.inference.export.onnx_graph import Graph, Sentences, logits
 from esim_jax.model.network import Params
 from esim_jax.storage.spec import ModelSpec
 from esim_jax.text.subwords import Subwords
-from esim_jax.text.vocabulary import BOS, EOS, RESERVED
 
 
 def build_cross_encoder(spec: ModelSpec, params: Params) -> bytes:
@@ -20,9 +21,9 @@ def build_cross_encoder(spec: ModelSpec, params: Params) -> bytes:
     )
     # The id that ends a sentence is the last. It also stands for an empty sentence's one token.
     end = max(tokenizer.get_vocab().values())
-    lexicon, _ = spec.vocabulary.look_up(
-        [tokenizer.id_to_token(i) or "" for i in range(end)] + [""]
-    )
+    pieces = [tokenizer.id_to_token(i) or "" for i in range(end)]
+    entry_words = spec.vocabulary.entry_words
+    lexicon, _ = spec.vocabulary.look_up([*pieces, "", *entry_words.values()])
     used = {
         "ids": True,
         "vectors": spec.vocabulary.frozen,
@@ -45,13 +46,40 @@ def _sentences(g: Graph, spec: ModelSpec, ids: str, in_side: str, end: int) -> t
     in_side = g("Cast", in_side, to=TensorProto.INT32)
     count = g("Cast", g("ReduceSum", in_side, [2]), to=TensorProto.INT64)
     kept = g("Clip", count, 1, spec.config.data.max_tokens)
-    positions = g("Range", -bos_eos, g("Add", g("ReduceMax", kept, keepdims=0), bos_eos), 1)
+    has_entries = bool(spec.vocabulary.entry_words)
+    longest = g("Add", g("ReduceMax", kept, keepdims=0), bos_eos + has_entries)
+    positions = g("Range", -bos_eos, longest, 1)
     last = g("Sub", g("Gather", g("Shape", ids), 1), 1)
     index = g("Clip", g("Add", g("ArgMax", in_side, axis=2), positions), 0, last)
     tokens = g("GatherElements", g("Expand", ids, [2, 1, 1]), index, axis=2)
-    words = g("Add", g("Where", g("Less", positions, count), tokens, end), RESERVED)
+    tokens = g("Where", g("Less", positions, count), tokens, end)
+    if has_entries:
+        entry, is_entry = _entry(g, spec, tokens, positions, kept)
+        is_its_place = g("And", is_entry, g("Equal", positions, kept))
+        tokens = g("Where", is_its_place, g("Add", entry, end + 1), tokens)
+        kept = g("Add", kept, g("Cast", is_entry, to=TensorProto.INT64))
+    words = g("Add", tokens, RESERVED)
     if bos_eos:
         words = g("Where", g("Equal", positions, kept), EOS, words)
         words = g("Where", g("Less", positions, 0), BOS, words)
     lengths = g("Cast", g("Add", g("Squeeze", kept, [2]), 2 * bos_eos), to=TensorProto.INT32)
     return words, lengths
+
+
+def _entry(g: Graph, spec: ModelSpec, tokens: str, positions: str, kept: str) -> tuple[str, str]:
+    """Return which FAQ entry each second sentence is, and whether it is one, by hashing its ids."""
+    assert isinstance(spec.vocabulary.tokenizer, Subwords)
+    to_id = spec.vocabulary.tokenizer.tokenizer.token_to_id
+    # Small enough that a sum is exact even as a double, in which some runtimes add integers.
+    factors = np.random.default_rng(0).integers(1, 1 << 23, (spec.config.data.max_tokens + 3, 2))
+    spellings = [
+        [(to_id(piece) or 0) + 1 for piece in pieces] for pieces in spec.vocabulary.entry_words
+    ]
+    known = np.array([ids @ factors[1 : len(ids) + 1] for ids in spellings])
+    is_text = g("And", g("GreaterOrEqual", positions, 0), g("Less", positions, kept))
+    ids = g("Where", is_text, g("Add", tokens, 1), 0)
+    products = g("Mul", g("Unsqueeze", ids, [3]), g("Gather", factors, g("Add", positions, 1)))
+    same = g("Cast", g("Equal", g("ReduceSum", products, [2]), known), to=TensorProto.INT32)
+    same = g("ReduceMin", same, axes=[3], keepdims=0)  # both hashes
+    is_entry = g("Greater", g("ReduceMax", same, axes=[2]), np.int32(0))
+    return g("ArgMax", same, axis=2), g("And", is_entry, [[[False]], [[True]]])

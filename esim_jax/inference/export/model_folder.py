@@ -25,7 +25,6 @@ from esim_jax.storage.folder import CARD, MANIFEST, WEIGHTS, write_config, write
 from esim_jax.storage.spec import ModelSpec
 from esim_jax.storage.weights import weights_as_bytes, weights_from_bytes
 from esim_jax.text.subwords import Subwords
-from esim_jax.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +33,7 @@ _GRAPHS = {"folder": "", "onnx": "model.onnx", "cross-encoder": "onnx/model.onnx
 # The settings that the graph follows. It has every other one, even a new one, at its default.
 _COVERED_BY_ONNX = {
     "embedding", "embedding_size", "hidden_size", "dropout",
-    "exact_match", "soft_match", "rarity", "symmetric", "overlap_weight",
+    "exact_match", "soft_match", "rarity", "symmetric", "cosine", "overlap_weight",
 }  # fmt: skip
 
 _CARD = """---
@@ -56,12 +55,17 @@ model = esim_jax.load("hf://OWNER/NAME")  # or this folder
 print(model.predict([("A man plays a guitar.", "Someone makes music.")]))
 ```
 
-The licences of the data and of what it started from apply to this model.
+The licences of the data, of what it started from and of any teacher apply to this model.
 """
 _GRADES = """
 It predicts a grade from {low:g} to {high:g}, which `model.score(pairs)` returns. From a
 cross-encoder's one logit, `grade = {low:g} + {span:g} * sigmoid(logit)`. The sigmoid is the
 probability of `high`, and `grade_range` in `manifest.json` has the two ends."""
+_ENTRIES = """
+It holds the text of its FAQ's {count:,} entries, in `entries.json`, and `model.rank(query)` ranks
+them. Whoever has this folder can read them."""
+_CALIBRATED = "\nIts scores are probabilities, calibrated on its dev pairs."
+_NOT_CALIBRATED = "\nIts scores are not calibrated, since it had too few dev pairs."
 
 
 def export(
@@ -118,11 +122,19 @@ def model_card(spec: ModelSpec) -> bytes:
         "hidden size": config.model.hidden_size,
         "most tokens in a sentence": config.data.max_tokens,
     }
+    if config.train.teacher:
+        facts["pairs model-labelled by"] = _public_name(config.train.teacher)
+    if spec.network_name:
+        facts["subclass of ESIM, to give as network="] = spec.network_name
     # As JSON in an indented block, a label or a file's name can be neither markup nor metadata.
     lines = [f"    {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in facts.items()]
     if spec.grade_range:
         low, high = spec.grade_range
         lines.append(_GRADES.format(low=low, high=high, span=high - low))
+    if spec.vocabulary.entries:
+        lines.append(_ENTRIES.format(count=len(spec.vocabulary.entries)))
+    if config.train.calibrate and not spec.grade_range:
+        lines.append(_CALIBRATED if spec.calibration else _NOT_CALIBRATED)
     task = "text-classification" if spec.positive is None else "text-ranking"
     return _CARD.format(task=task, facts="\n".join(lines)).encode(errors="backslashreplace")
 
@@ -136,6 +148,10 @@ def _check(spec: ModelSpec, target: PathLike, layout: str, max_vectors: int | No
         raise EsimError("--max-vectors must be at least 1")
     if layout not in _GRAPHS:
         raise EsimError(f"the format is {layout!r}; choose from {', '.join(_GRAPHS)}")
+    if layout != "folder" and spec.network_name:
+        raise EsimError(
+            f"ONNX export cannot follow the subclass {spec.network_name}; use --format folder"
+        )
     if layout != "folder":
         _check_onnx(spec.config.model)
     if layout == "cross-encoder" and not isinstance(spec.vocabulary.tokenizer, Subwords):
@@ -164,7 +180,7 @@ def _with_fewer_vectors(spec: ModelSpec, max_vectors: int) -> ModelSpec:
     rows = np.union1d(np.arange(max_vectors), frozen.find(words))
     kept = frozen.subset(rows[rows >= 0])
     log.info("keeping %d of %d frozen vectors", len(kept), len(frozen))
-    return dataclasses.replace(spec, vocabulary=Vocabulary(words, kept, spec.vocabulary.tokenizer))
+    return dataclasses.replace(spec, vocabulary=spec.vocabulary.with_tables(words, kept))
 
 
 def _graph(spec: ModelSpec, params: Params, layout: str) -> bytes:
@@ -188,7 +204,7 @@ def _quantised(graph: bytes, scratch: Path) -> bytes:
 
 
 def _describe_to_runtimes(spec: ModelSpec, folder: Path) -> None:
-    """Write what clients such as fastembed and text-embeddings-inference read beside the tokeniser."""
+    """Write what reranker runtimes, such as fastembed, read beside the tokeniser."""
     labels = spec.labels
     if spec.positive is not None and len(labels) == 2:
         labels = (labels[spec.positive],)

@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from esim_jax.batch import SIDES
+from esim_jax.batch import SIDES, UNKNOWN
 from esim_jax.config import ModelConfig
-from esim_jax.model.matching import SCALE
+from esim_jax.model.matching import COSINE_OFFSET, SCALE
 from esim_jax.model.network import Params
 from esim_jax.storage.spec import ModelSpec
 
@@ -140,10 +140,25 @@ def logits(g: Graph, spec: ModelSpec, params: Params, given: Sentences) -> str:
     orders = [pooled, _swapped(g, pooled)] if config.symmetric else [pooled]
     joined = (g("Flatten", g("Transpose", order, perm=[1, 0, 2])) for order in orders)
     scores = dense(g("Mean", *(g("Tanh", dense(x, classify)) for x in joined)), output)
+    is_match = np.arange(len(spec.labels)) == spec.positive
+    if config.cosine:
+        shifted = g("Sub", _cosines(g, given, embedded, real), np.float32(COSINE_OFFSET))
+        scores = g("Add", scores, g("Mul", shifted, params["cosine_scale"] * is_match))
     if not config.overlap_weight:
         return scores
-    weights = np.float32(config.overlap_weight) * (np.arange(len(spec.labels)) == spec.positive)
+    weights = np.float32(config.overlap_weight) * is_match
     return g("Add", scores, g("Mul", _overlap(g, given.rarity, matches["exact"]), weights))
+
+
+def _cosines(g: Graph, given: Sentences, embedded: str, real: str) -> str:
+    """Return the cosine of each pair's sentence vectors."""
+    if given.vectors:
+        is_unknown = g("Unsqueeze", g("Equal", given.ids, np.int32(UNKNOWN)), [3])
+        embedded = g("Where", is_unknown, given.vectors, embedded)
+    weights = g("Mul", g("Unsqueeze", g("Sqrt", given.rarity), [3]), real)
+    total = g("ReduceSum", g("Mul", embedded, weights), [2], keepdims=0)
+    products = g("ReduceProd", g("LpNormalization", total, axis=-1), axes=[0], keepdims=0)
+    return g("ReduceSum", products, [1])
 
 
 def _swapped(g: Graph, x: str) -> str:

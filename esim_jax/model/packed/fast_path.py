@@ -100,7 +100,7 @@ class PackedLayers:
 
 def token_inputs(batch: Batch, *, train: bool) -> PaddedPairs:
     """Return ESIM's inputs for a packed batch."""
-    ids, vectors, rarity = map(jnp.asarray, batch.lexicon)
+    ids, vectors, rarity, is_unknown = map(jnp.asarray, batch.lexicon)
     packing = Packing.from_grid(batch.packing, len(batch.example_index))
     for_words = PackedLayers(packing, frozen_size=vectors.shape[-1])
     if not train and len(ids) < batch.packing.size:  # dropout makes a word's tokens differ
@@ -115,6 +115,7 @@ def token_inputs(batch: Batch, *, train: bool) -> PaddedPairs:
         rows=batch.words,
         spellings=batch.words,
         rarity=rarity[batch.words],
+        is_unknown=is_unknown[batch.words],
         lengths=batch.lengths,
         example_index=batch.example_index,
         fast=PackedLayers(packing),
@@ -137,7 +138,7 @@ def node_inputs(batch: Batch) -> PaddedPairs:
     children = jnp.where(has_inner[..., None], packing.slot.ravel()[child_nodes], 0)
     fast = PackedLayers(packing, children=children)
 
-    ids, vectors, rarity = map(jnp.asarray, batch.lexicon)
+    ids, vectors, rarity, is_unknown = map(jnp.asarray, batch.lexicon)
     words = jnp.repeat(batch.words, 2, axis=2)
     return PaddedPairs(
         ids=ids,
@@ -145,6 +146,7 @@ def node_inputs(batch: Batch) -> PaddedPairs:
         rows=words,
         spellings=words,
         rarity=rarity[words].at[:, :, 1::2].set(0),  # an inner node matches nothing
+        is_unknown=is_unknown[words],
         lengths=jnp.maximum(2 * batch.lengths - 1, 0),
         example_index=batch.example_index,
         fast=fast,

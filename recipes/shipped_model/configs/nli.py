@@ -1,6 +1,6 @@
 """A small ESIM for general English inference, and the first stage of the shipped model.
 
-python train.py --config configs/nli.py --config.data.train=pairs.tsv --config.vectors.path=table
+The model's card has the command.
 """
 
 from ml_collections import ConfigDict

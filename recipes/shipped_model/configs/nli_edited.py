@@ -1,7 +1,9 @@
 """The shipped model's third stage: an `nli_taught` run goes on with edited and templated pairs.
 
-python train.py --config configs/nli_edited.py --config.data.train='stage3/*.jsonl'
+The model's card has the command.
 """
+
+from pathlib import Path
 
 from ml_collections import ConfigDict
 
@@ -9,7 +11,7 @@ import esim_jax
 
 
 def get_config() -> ConfigDict:
-    config = esim_jax.load_config("nli_taught")
+    config = esim_jax.load_config(Path(__file__).with_name("nli_taught.py"))
     config.model.dropout = 0.1
     config.train.init_from = "runs/nli_taught"
     config.train.decay_epochs = 1

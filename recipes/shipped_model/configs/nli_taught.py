@@ -1,7 +1,9 @@
 """The shipped model's second stage: an `nli` run goes on with a teacher's probabilities.
 
-python train.py --config configs/nli_taught.py --config.data.train=taught.jsonl
+The model's card has the command.
 """
+
+from pathlib import Path
 
 from ml_collections import ConfigDict
 
@@ -9,7 +11,7 @@ import esim_jax
 
 
 def get_config() -> ConfigDict:
-    config = esim_jax.load_config("nli")
+    config = esim_jax.load_config(Path(__file__).with_name("nli.py"))
     config.model.dropout = 0.15
     config.train.init_from = "runs/nli"
     config.train.learning_rate = 1.5e-3

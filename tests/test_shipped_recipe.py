@@ -7,102 +7,15 @@ from safetensors.numpy import load_file
 
 import esim_jax
 from esim_jax.config import VectorsConfig
-from esim_jax.errors import EsimError
 from esim_jax.tables.pairs import load_pairs
 from esim_jax.text.pretrained import load_model_table
 from esim_jax.text.vector_files import load_vectors
-from recipes.shipped_model import hardest_pairs, label_pairs, new_pairs, new_table
+from recipes.shipped_model import hardest_pairs, new_pairs, new_table
 from recipes.shipped_model.generator.kinds import SHARES, TEMPLATE_SHARES, Generator
-
-NLI = {0: "CONTRADICTION", 1: "entailment", 2: "neutral"}
 
 
 def rows_of(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
-
-
-class Counting:
-    """A teacher whose answer follows from the premise, and that is stopped after `limit` pairs."""
-
-    labels, limit, seen = ("no", "yes"), np.inf, 0
-
-    def __init__(self, name, labels, dtype):
-        Counting.seen = 0
-
-    def lengths(self, pairs):
-        return [len(pair.premise) for pair in pairs]
-
-    def probabilities(self, pairs):
-        if self.seen >= self.limit:
-            raise KeyboardInterrupt
-        Counting.seen += len(pairs)
-        return np.array([[len(p.premise) / 1000, 1 - len(p.premise) / 1000] for p in pairs])
-
-
-@pytest.fixture
-def label(files, tmp_path, monkeypatch):
-    monkeypatch.setattr(label_pairs, "CrossEncoder", Counting)
-    monkeypatch.setattr(label_pairs, "_BATCHES_A_BLOCK", 5)
-
-    def run(*arguments, limit=np.inf):
-        monkeypatch.setattr(Counting, "limit", limit)
-        usual = ["--model=fake", "--batch-size=4", f"--data={files / 'train.tsv'}"]
-        return label_pairs.main([*usual, f"--output={tmp_path / 'out.jsonl'}", *arguments])
-
-    return run
-
-
-def test_labelling_resumes_and_keeps_each_row_with_its_answer(label, files, tmp_path):
-    assert label(limit=50) == 130
-    with (tmp_path / "out.jsonl.partial").open("a") as partial:
-        partial.write('{"premise": "cut sh')
-    assert (label(), Counting.seen) == (0, 93 - 40)
-    rows, lines = rows_of(tmp_path / "out.jsonl"), (files / "train.tsv").read_text().splitlines()
-    assert ["\t".join(list(row.values())[:-3]) for row in rows] == lines[1:]
-    assert [row["probabilities"]["no"] for row in rows] == [len(r["premise"]) / 1000 for r in rows]
-    assert {(row["prediction"], row["teacher"]) for row in rows} == {("yes", "fake")}
-    assert [path.name for path in tmp_path.iterdir()] == ["out.jsonl"]
-
-
-def test_labelling_never_mixes_or_replaces_earlier_work(label, files, tmp_path, capsys):
-    label(limit=20)
-    before = (tmp_path / "out.jsonl.partial").read_bytes()
-    for change in "--model=other", f"--data={files / 'dev.tsv'}":
-        assert label(change) == 2
-        assert "other data or another teacher" in capsys.readouterr().err
-    assert (tmp_path / "out.jsonl.partial").read_bytes() == before
-    assert (label(), label()) == (0, 2)
-    assert "out.jsonl exists" in capsys.readouterr().err
-
-
-def test_the_label_order_comes_from_the_config_or_the_user():
-    assert label_pairs.label_order(NLI, "") == ["contradiction", "entailment", "neutral"]
-    unnamed = {0: "LABEL_0", 1: "LABEL_1"}
-    assert label_pairs.label_order(unnamed, "No, Yes") == ["no", "yes"]
-    for config, given in (unnamed, ""), (NLI, "a,b"), (NLI, "a,a,b"), ({0: "score"}, ""):
-        with pytest.raises(EsimError):
-            label_pairs.label_order(config, given)
-
-
-@pytest.mark.parametrize(
-    ("flags", "first", "rest"),
-    [([], 0.5, 0.25), (["--dtype=bfloat16"], 0.499565, 0.250218)],  # log 2 rounds to 177 / 256
-)
-def test_a_teacher_loads_from_a_folder(files, tmp_path, monkeypatch, flags, first, rest):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    transformers = pytest.importorskip("transformers")
-    folder, output = tmp_path / "teacher", tmp_path / "out.jsonl"
-    sizes = {"hidden_size": 4, "intermediate_size": 4, "num_attention_heads": 1}
-    config = transformers.BertConfig(vocab_size=5, num_hidden_layers=1, id2label=NLI, **sizes)
-    model = transformers.BertForSequenceClassification(config).requires_grad_(False)
-    model.classifier.weight.zero_()
-    model.classifier.bias[0] = np.log(2)
-    model.save_pretrained(folder)
-    (folder / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n")
-    arguments = [f"--model={folder}", f"--data={files / 'dev.tsv'}", f"--output={output}"]
-    assert label_pairs.main([*arguments, *flags]) == 0
-    expected = pytest.approx({"contradiction": first, "entailment": rest, "neutral": rest})
-    assert [row["probabilities"] for row in rows_of(output)] == [expected] * 37
 
 
 def test_new_pairs_are_unlabelled_unseen_and_free_of_excluded_sentences(tmp_path):

@@ -1,0 +1,36 @@
+"""Score an NLI model on unrelated sentences, made from a file of labelled pairs.
+
+python -m benchmarks.unrelated --data dev_matched.jsonl
+"""
+
+import argparse
+import random
+
+import esim_jax
+from esim_jax.tables.pairs import load_pairs
+from recipes.shipped_model.unrelated_pairs import surrounded, unrelated
+
+_DRAWS = 3  # for each pair
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--model", default="builtin:nli")
+    parser.add_argument("--data", required=True)
+    flags = parser.parse_args()
+    model = esim_jax.load(flags.model)
+    pairs = [pair for pair in load_pairs(flags.data) if pair.label]
+    rng = random.Random(0)
+    kinds = {
+        "As given": [pair[:3] for pair in pairs],
+        "With two sentences beside the premise": [
+            surrounded(p, pairs, rng) for p in pairs * _DRAWS
+        ],
+        "Unrelated, and so neutral": [unrelated(p, pairs, rng) for p in pairs * _DRAWS],
+    }
+    for title, rows in kinds.items():
+        print(f"{title}: {model.evaluate(rows)['accuracy']:.1%}")
+
+
+if __name__ == "__main__":
+    main()
