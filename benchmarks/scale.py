@@ -29,10 +29,12 @@ _LOAD_PAIRS = """
 import sys
 from esim_jax.config import Config
 from esim_jax.config_loading import freeze
-from esim_jax.training.corpora import load_corpus
+from esim_jax.data.corpus import build_corpus
+from esim_jax.text.tokenizers import Words
+from esim_jax.text.vocabulary import Vocabulary
 from esim_jax.training.splits import Splits
 config = freeze(Config(), {"data.train": sys.argv[1], "data.dev": sys.argv[1]})
-load_corpus(Splits(config), "train", config)
+build_corpus(Splits(config).given("train"), config, Vocabulary([], None, Words()))
 """
 
 

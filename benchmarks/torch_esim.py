@@ -1,4 +1,4 @@
-"""The yardstick: the PyTorch ESIM that docs/performance.md compares this project with."""
+"""The yardstick: the PyTorch ESIM that docs/results.md compares this project with."""
 
 from __future__ import annotations
 

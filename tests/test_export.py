@@ -31,7 +31,7 @@ def test_a_moved_folder_predicts_alike_with_nothing_else(
     shutil.rmtree(copy)
     shutil.rmtree(empty_cache, ignore_errors=True)
     moved = (tmp_path / "first").rename(tmp_path / "moved")
-    assert {path.suffix for path in moved.iterdir()} == {".json", ".md", ".safetensors"}
+    assert {path.suffix for path in moved.iterdir()} == {".json", ".md", ".safetensors", ".hashes"}
     assert esim_jax.load(moved).predict(PAIRS) == esim_jax.load(workdir).predict(PAIRS)
 
 
@@ -56,7 +56,9 @@ def test_onnx_runtime_and_the_flax_module_match_on_ragged_batches(esim, request,
         (found,) = session.run(None, inputs)
         np.testing.assert_allclose(found, probabilities(model.predict(pairs)), atol=1e-5)
     params = unflatten_dict(safetensors.numpy.load_file(tmp_path / "weights.safetensors"), sep="/")
-    network = build_network(read_spec(tmp_path).config.model, *read_spec(tmp_path).sizes)
+    network = build_network(
+        read_spec(tmp_path).config.model, *read_spec(tmp_path).network_arguments
+    )
     logits = jax.jit(network.apply)({"params": params}, **inputs).logits
     np.testing.assert_allclose(softmax(np.asarray(logits)), found, atol=1e-5)
 
@@ -74,12 +76,13 @@ print(*(name for name in new - sys.stdlib_module_names if not name.startswith(("
     assert set(run_python(code, exported).split()) <= needed | {"typing_extensions"}
 
 
-def test_a_tree_model_exports_as_a_folder_only(esim, tree_workdir, tmp_path):
+def test_a_tree_model_exports_as_a_folder_only(esim, tree_workdir, files, tmp_path):
     command = "export", "--model", tree_workdir, "--output", tmp_path / "tree"
     assert "--format folder" in esim(*command, "--format=onnx", status=2).err
     esim(*command)
     reports = [
-        esim("eval", "--model", path, "--json").json for path in (tree_workdir, tmp_path / "tree")
+        esim("eval", "--model", path, "--data", files / "dev.tsv", "--json").json
+        for path in (tree_workdir, tmp_path / "tree")
     ]
     assert reports[0] == reports[1]
 
@@ -100,7 +103,8 @@ def test_an_empty_folder_is_filled_in_place(esim, workdir, exported, tmp_path, m
     (leftover / "model.onnx").write_text("cut")
     monkeypatch.chdir(leftover.parent)
     esim("export", "--model", workdir, "--output", ".")
-    assert {path.name for path in Path().iterdir()} == {path.name for path in exported.iterdir()}
+    names = {path.name for path in Path().iterdir()} - {".partial"}
+    assert names == {path.name for path in exported.iterdir()}
     assert esim_jax.load(".").predict(PAIRS) == esim_jax.load(exported).predict(PAIRS)
 
 
@@ -120,7 +124,7 @@ def test_an_export_is_never_overwritten(esim, tiny, workdir, exported):
         ("", None, "no such folder"),
         ("manifest.json", None, "has no manifest.json"),
         ("manifest.json", b"{", "damaged: manifest.json"),
-        ("manifest.json", b'{"format_version": 4}', "newer format"),
+        ("manifest.json", b'{"format_version": 99}', "newer format"),
         ("config.json", b"[]", "damaged: config.json"),
         ("config.json", b"{}", "damaged: config.json"),
         ("vocabulary.json", b"[]", "damaged: vocabulary.json"),

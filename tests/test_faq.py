@@ -178,3 +178,11 @@ def test_too_little_dev_data_to_calibrate_is_said(esim, small, files, tmp_path):
         *small, "--config=match", data, "--config.train.max_steps=1", "--workdir", tmp_path
     ).err
     assert "the scores are not calibrated" in said
+
+
+def test_fine_tuning_on_another_faq_gives_no_entry_an_old_token(run, tmp_path):
+    rows = [("the lake is blue", "Asked once"), *questions(60, 4)]
+    settings = {"train.init_from": run, "train.max_steps": 1}
+    esim_jax.fit(rows, "rank", settings, dev=questions(6, 5), workdir=tmp_path)
+    vocabulary = read_spec(tmp_path).vocabulary
+    assert (len(vocabulary.entries), len(vocabulary.entry_words)) == (6, 5)

@@ -38,7 +38,8 @@ def test_a_run_is_whole_in_a_folder_of_any_name(esim, tiny, files, workdir, name
         assert "resuming" in said
         assert metrics(run)[-1]["loss"] == metrics(workdir)[1]["loss"]
         esim("export", "--model", run, "--output", folder / name)
-        reports = [esim("eval", "--model", path, "--json").json for path in (run, folder / name)]
+        flags = "--json", "--data", files / "dev.tsv"
+        reports = [esim("eval", "--model", path, *flags).json for path in (run, folder / name)]
         assert reports[0] == reports[1]
         assert [path.name for path in Path(scratch).iterdir()] == [name]
 

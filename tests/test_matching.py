@@ -261,7 +261,7 @@ def test_a_hub_table_is_pinned_centred_and_narrowed(hub, files):
     vectors, subwords = pretrained.load_model_table(VectorsConfig(path=path, width=5))
     rows = vectors.take(np.arange(len(vectors)))
     assert (rows.shape[1], abs(rows.mean()) < 0.1) == (5, True)
-    expected = ["man", "'", "s", "chef", "[UNK]", "s", "##e", "##p", "[UNK]", "他"]
+    expected = ["man", "'", "s", "chef", "[UNK]", "s", "##e", "##p", "[UNK]", "他", "[UNK]"]
     assert subwords("MAN’s ｃhef [SEP] 他\ud83d") == expected
 
 

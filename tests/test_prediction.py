@@ -56,7 +56,7 @@ def test_a_stream_is_read_a_block_at_a_time(model, monkeypatch):
 
 @pytest.mark.parametrize("pairs", [PAIRS[0], [("one",)], [("a", 1)], [{"a": 1, "b": 2}], [3], 3])
 def test_python_callers_get_a_clear_error(model, pairs):
-    with pytest.raises(esim_jax.EsimError, match=r"(?i)premise, ?hypothesis"):
+    with pytest.raises(esim_jax.EsimError, match=r"premise, hypothesis|hold the texts"):
         model.predict(pairs)
 
 

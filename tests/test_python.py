@@ -139,7 +139,12 @@ def test_a_model_loads_from_the_hub_with_no_code(esim, hub, match_workdir, tmp_p
     assert esim_jax.load("hf://me/matcher").predict(PAIRS) == esim_jax.load(match_workdir).predict(
         PAIRS
     )
-    assert {Path(path).suffix for path in hub.requests} == {".json", ".md", ".safetensors"}
+    assert {Path(path).suffix for path in hub.requests} == {
+        ".json",
+        ".md",
+        ".safetensors",
+        ".hashes",
+    }
     assert (
         "cannot get manifest.json"
         in esim("predict", "--model=hf://me/other", "a", "b", status=2).err

@@ -73,6 +73,7 @@ def test_each_config_learns_at_its_own_rate(name, files, tmp_path):
     data = graded(300, 0)
     if name != "similarity":
         data = data[data["score"] != 30].assign(score=lambda rows: (rows["score"] > 30) * 1)
+        data = data.rename(columns={"score": "label"})
     settings = {"vectors.path": files / "hub", "model.hidden_size": 8, "train.max_steps": 150}
     settings |= {"model.overlap_weight": 0, "train.log_every": 10}
     esim_jax.fit(data, name, settings, workdir=tmp_path)

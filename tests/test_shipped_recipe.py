@@ -10,7 +10,7 @@ from esim_jax.config import VectorsConfig
 from esim_jax.tables.pairs import load_pairs
 from esim_jax.text.pretrained import load_model_table
 from esim_jax.text.vector_files import load_vectors
-from recipes.shipped_model import hardest_pairs, new_pairs, new_table
+from recipes.shipped_model import hardest_pairs, new_pairs, new_table, teach, unrelated_pairs
 from recipes.shipped_model.generator.kinds import SHARES, TEMPLATE_SHARES, Generator
 
 
@@ -102,3 +102,20 @@ def test_each_kind_makes_varied_pairs_that_follow_the_seed(kind, files):
     assert (
         ("entailment" in labels and len(labels) > 1) if kind in TEMPLATE_SHARES else labels == {""}
     )
+
+
+def test_unrelated_pairs_keep_a_teachers_answer_or_are_neutral(files, workdir, tmp_path):
+    taught, made = tmp_path / "taught.jsonl", tmp_path / "made.jsonl"
+    flags = [f"--teacher={workdir}", f"--data={files / 'dev.tsv'}", f"--output={taught}"]
+    assert teach.main(flags) == 0
+    given = rows_of(taught)
+    expected = esim_jax.load(workdir).predict(files / "dev.tsv")[0].probabilities
+    assert given[0]["probabilities"] == pytest.approx(expected, abs=1e-5)
+    assert unrelated_pairs.main([f"--data={taught}", "--count=9", f"--output={made}"]) == 0
+    rows = rows_of(made)
+    assert [row["label"] for row in rows if "probabilities" not in row] == ["neutral"] * 3
+    for row in filter(lambda row: "probabilities" in row, rows):
+        assert row["premise"].count(".") == 3
+        assert any(
+            x["premise"] in row["premise"] and row == x | {"premise": row["premise"]} for x in given
+        )

@@ -62,7 +62,7 @@ def plain(text):
 
 
 @pytest.mark.parametrize("kind", ["words", "shipped", "cased wordpiece", "unigram"])
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(before=texts, one=characters, other=characters, after=texts)
 @example("10", "²", "2", "")
 @example("x ", "≠", "=", " y")

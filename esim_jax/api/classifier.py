@@ -112,6 +112,8 @@ class ESIMClassifier(*_BASES):  # type: ignore[misc]
     def predict_proba(self, X: Data) -> Float[np.ndarray, "pairs classes"]:
         """Return each class's probability. Named columns are matched by name, in any order."""
         check_is_fitted(self, "model_")
+        if not hasattr(self, "feature_names_in_") and len(getattr(X, "columns", ())) == 2:
+            X = np.asarray(X)  # fitted without names, so the order is all that it knows
         return self.model_.predict_proba(X)[:, self._columns]
 
     def predict(self, X: Data) -> np.ndarray:

@@ -195,7 +195,11 @@ class Model:
             An array with a row for each text. That of an unreadable text is zero.
 
         Example:
-            >>> vectors = matcher.embed(["A calm chef is reading.", "The chef is reading."])
+            >>> faq = [(f"Where is parcel {n}?", "Tracking") for n in range(10)]
+            >>> faq += [(f"Is item {n} in stock?", "Stock") for n in range(10)]
+            >>> settings = {"vectors.path": "", "model.hidden_size": 2, "train.max_steps": 1}
+            >>> ranker = esim_jax.fit(faq, "rank", settings, verbose=False)
+            >>> vectors = ranker.embed(["Where is my parcel?", "Tracking"])
             >>> round(float(vectors[0] @ vectors[0]), 3)
             1.0
         """

@@ -7,10 +7,9 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-import scipy  # its parts are slow to import, and load on first use
 from jaxtyping import Bool, Int, UInt
 
 from esim_jax.config import Config
@@ -59,17 +58,12 @@ class Corpus:
         counts = np.zeros(len(self.words), np.int64)
         for first in range(0, len(self), _PAIRS_AT_ONCE):  # in parts that bound the memory
             part = slice(first, first + _PAIRS_AT_ONCE)
-            tokens = self._tokens_of(self.starts[part].ravel(), self.lengths[part].ravel())
+            tokens = self.tokens_of(self.starts[part].ravel(), self.lengths[part].ravel())
             counts += np.bincount(tokens, minlength=len(counts))
         return counts
 
-    def bags(self, side: int) -> Any:
-        """Return a sparse matrix, pairs × words, of how often one side has each word."""
-        lengths = self.lengths[:, side]
-        cells = np.arange(len(self)).repeat(lengths), self._tokens_of(self.starts[:, side], lengths)
-        return scipy.sparse.csr_array((np.ones(lengths.sum()), cells), (len(self), len(self.words)))
-
-    def _tokens_of(self, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    def tokens_of(self, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Return the tokens of some sentences, end to end."""
         positions = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
         return np.asarray(self.tokens[np.repeat(starts, lengths) + positions])
 

@@ -36,7 +36,7 @@ TEACHER_FOLDER = "teacher"
 CARD = "README.md"
 ENTRIES = "entries.json"
 DEV_ROWS = "dev_rows.json"
-TRAINED_PAIRS = "trained_pairs.bin"
+TRAINED_PAIRS = "trained_pairs.hashes"
 SPEC_FILES = (
     MANIFEST, CONFIG, VOCABULARY, TABLE_FILE, WORDS_FILE, TOKENIZER_FILE, ENTRIES, DEV_ROWS,
     TRAINED_PAIRS,

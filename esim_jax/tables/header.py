@@ -85,7 +85,9 @@ def _is_header(first: Sequence[str], rest: Sequence[Sequence[str]]) -> bool | No
     are_known = [bool(names.TEXTS & set(names.words_of(cell)[-1:])) for cell in above_texts]
     are_numbered = len({re.sub("[12AaBb]$", "#", cell) for cell in above_texts}) == 1
     are_words = not any(holds_sentences([cell]) for cell in filled)
-    if (are_words and any(are_known)) or (len(above_texts) > 1 and (all(are_known) or are_numbered)):
+    if (are_words and any(are_known)) or (
+        len(above_texts) > 1 and (all(are_known) or are_numbered)
+    ):
         return True
     rest_are_sentences = all(any(x.endswith(SENTENCE_ENDS) for x in row) for row in rest)
     if rest and (any(are_known) or are_words or (len(rest) > 3 and rest_are_sentences)):

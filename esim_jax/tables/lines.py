@@ -37,10 +37,11 @@ class TextReader:
         self.head = head.decode(self.encoding, errors="ignore")[:4096]
         self.lines_in_head = len(re.findall(rb"\S[^\S\n]*+\n", head))
         if "\0" in self.head or _NOT_A_TABLE.match(self.head):
+            sign = "has a NUL character" if "\0" in self.head else f"begins {self.head[:40]!r}"
             raise EsimError(
-                f"{name} begins with {self.head[:40]!r}, and is not a table or a list; give the "
-                "data itself, as CSV, TSV, JSON, Parquet, Arrow or .xlsx. If it is UTF-16 without "
-                "a byte order mark, set data.encoding (--encoding) to utf-16-le"
+                f"{name} {sign}, and is not a table or a list; give the data itself, as CSV, TSV, "
+                "JSON, Parquet, Arrow or .xlsx. If it is UTF-16 without a byte order mark, set "
+                "data.encoding (--encoding) to utf-16-le"
             )
 
     def read(self, max_characters: int = -1) -> str:

@@ -47,7 +47,7 @@ NON_MATCHES = (
 GOLD_LABEL = "goldlabel"  # which outweighs all other labels
 LABELS = [
     GOLD_LABEL, "gold", "label", "labels", "class", "target", "y", "entailmentjudgment",
-    "entailmentlabel", "isduplicate", "quality", "标签",
+    "entailmentlabel", "isduplicate", "duplicate", "ismatch", "isparaphrase", "quality", "标签",
 ]  # fmt: skip
 GRADES = [
     "relatednessscore", "relatedness", "similarityscore", "similarity", "relevance",
@@ -57,7 +57,8 @@ SCORES = ["score", "rating", "分数"]  # grades only where no other column coul
 # These say nothing on whether a pair matches.
 REMARKS = {
     "category", "topic", "section", "genre", "domain", "source", "url", "link", "language",
-    "year", "date", "prediction", "truncated", "分类",
+    "year", "date", "note", "notes", "remarks", "comment", "comments",
+    "prediction", "truncated", "分类",
 }  # fmt: skip
 
 SPLITS = [

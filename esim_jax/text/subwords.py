@@ -44,13 +44,17 @@ class Subwords:
     def spelling(self, texts: Iterable[str]) -> "Subwords":
         """Return a tokeniser that has a piece for each character of some texts."""
         adapted = adapt_tokenizer(self.content, "of the model")
+        fold = adapted.tokenizer.normalizer.normalize_str
         characters: set[str] = set()
+        plain: set[str] = set()
         for text in texts:
-            if not text.isascii():  # how a letter is folded may depend on the marks after it
-                text = adapted.tokenizer.normalizer.normalize_str(sanitize(text))
-            characters.update(text)
-        folded = adapted.tokenizer.normalizer.normalize_str(" ".join(sorted(characters)))
-        return adapt_tokenizer(self.content, "of the model", "".join(folded.split()))
+            if text.isascii():
+                plain.update(text)
+            else:  # how a letter is folded may depend on the marks after it
+                characters.update(fold(sanitize(text)))
+        characters.update(fold(" ".join(plain)))
+        printed = "".join(c for c in characters if not c.isspace())
+        return adapt_tokenizer(self.content, "of the model", printed)
 
 
 def adapt_tokenizer(content: bytes, source: object, characters: str = "") -> Subwords:

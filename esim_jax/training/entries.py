@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import scipy  # its parts are slow to import, and load on first use
@@ -30,7 +31,7 @@ def entry_vectors(
     corpus: Corpus, tokens: Sequence[str], vectors: Float[np.ndarray, "words width"]
 ) -> Float[np.ndarray, "tokens width"]:
     """Return the IDF-weighted mean of each entry's questions, given the corpus's words' vectors."""
-    questions = corpus.bags(0) @ (vectors * _idf_shares(corpus)[:, None])
+    questions = _bags(corpus, 0) @ (vectors * _idf_shares(corpus)[:, None])
     questions /= np.linalg.norm(questions, axis=1, keepdims=True) + 1e-12
     last_words = corpus.tokens[corpus.starts[:, 1] + corpus.lengths[:, 1] - 1]
     is_answer = np.ones(len(corpus)), (last_words, np.arange(len(corpus)))
@@ -41,8 +42,17 @@ def entry_vectors(
     return (means * size / (np.linalg.norm(means, axis=1, keepdims=True) + 1e-12)).astype("f")
 
 
+def _bags(corpus: Corpus, side: int) -> Any:
+    """Return a sparse matrix, pairs × words, of how often one side has each word."""
+    lengths = corpus.lengths[:, side]
+    rows = np.arange(len(corpus)).repeat(lengths)
+    words = corpus.tokens_of(corpus.starts[:, side], lengths)
+    shape = len(corpus), len(corpus.words)
+    return scipy.sparse.csr_array((np.ones(len(rows)), (rows, words)), shape)
+
+
 def _idf_shares(corpus: Corpus) -> Float[np.ndarray, "words"]:
-    sentences = scipy.sparse.vstack([corpus.bags(0), corpus.bags(1)], format="csr")
+    sentences = scipy.sparse.vstack([_bags(corpus, 0), _bags(corpus, 1)], format="csr")
     distinct = np.unique(corpus.keys.T, return_index=True)[1]
     frequencies = (sentences[distinct] > 0).sum(axis=0)
     idf = 1 + np.log((1 + len(distinct)) / (1 + frequencies))

@@ -33,14 +33,17 @@ def continued_config(
     """Return the saved config with the changes that a run allows, or refuse any other.
 
     A key that is no flag now has its saved value if it was a flag then, if it is "auto", or if it
-    is as its task's config ships, since that may differ between releases.
+    is as its task's config ships, since that may differ between releases. The two limits
+    are always the new command's, so that leaving one out goes on to the end.
     """
     saved = flatten(spec.config)
     shipped = flatten(load_shipped_config(config.task)) if config.task else {}
     asked = {}
     for key, value in flatten(config).items():
         is_left_open = key not in flags and (key in spec.flags or value == shipped.get(key))
-        if key in ("task", *_RUN_CONTROL_KEYS) or not (is_left_open or value == AUTO):
+        if key in ("task", "train.epochs", "train.max_steps") or not (
+            is_left_open or value == AUTO
+        ):
             asked[key] = value
     changes = {key: value for key, value in asked.items() if value != saved[key]}
     path = changes.pop("vectors.path", None)

@@ -16,7 +16,6 @@ from esim_jax.data.labels import as_model_labels
 from esim_jax.download import DOWNLOADS
 from esim_jax.errors import EsimError
 from esim_jax.io import reading
-from esim_jax.model.matching import COSINE_SCALE
 from esim_jax.model.network import Params, build_network, initial_params
 from esim_jax.storage.spec import ModelSpec
 from esim_jax.storage.weights import check_weights, read_model
@@ -26,8 +25,10 @@ from esim_jax.text.tokenizers import Words
 from esim_jax.text.vector_files import load_vectors
 from esim_jax.text.vectors import Vectors
 from esim_jax.text.vocabulary import (
+    ENTRY_PREFIX,
     Tokenizer,
     Vocabulary,
+    entry_word,
     frequent_words,
     initial_table,
     log_coverage,
@@ -41,7 +42,9 @@ from esim_jax.training.targets import check_match_label, find_labels, taught_lab
 
 log = logging.getLogger(__name__)
 
-_FAQ_COSINE_SCALE = 15.0  # where the cosine term starts, if entries have tokens
+# Where the cosine term's scale starts: high if entries have tokens, and low beside trained layers.
+_FAQ_COSINE_SCALE = 15.0
+_FINE_TUNING_COSINE_SCALE = 1.0
 
 
 class Parent(NamedTuple):
@@ -135,7 +138,10 @@ def _with_vocabulary(
     frozen = vectors if config.model.embedding == "dual" else None
     if parent:
         frozen = parent.spec.vocabulary.frozen
-        words = parent.spec.vocabulary.words + words
+        # The numbers of its entries are this run's now, so its own entries' rows are retired.
+        rows = enumerate(parent.spec.vocabulary.words)
+        kept = [entry_word(-1 - row) if w.startswith(ENTRY_PREFIX) else w for row, w in rows]
+        words = kept + words
     if frozen and new_pieces:  # or they would all have the one vector for unknown text
         rng = np.random.default_rng([config.seed, 3])
         frozen = frozen.with_rows(new_pieces, rng.standard_normal((len(new_pieces), frozen.width)))
@@ -180,7 +186,7 @@ def _first_weights(
         lexicon, _ = vocabulary.look_up(corpus.words)
         of_words = (lexicon.vectors if vocabulary.frozen else table[lexicon.ids])[RESERVED:]
         table[vocabulary.rows(entry_words)] = entry_vectors(corpus, entry_words, of_words)
-    scale = params.pop("cosine_scale", COSINE_SCALE)
+    scale = params.pop("cosine_scale", _FINE_TUNING_COSINE_SCALE)
     if config.model.cosine:
         params["cosine_scale"] = np.array(_FAQ_COSINE_SCALE if entry_words else scale, np.float32)
     return params | {"embedding": table} if "embedding" in params else params

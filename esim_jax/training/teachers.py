@@ -76,6 +76,7 @@ class CrossEncoder:
         import torch
         import transformers
 
+        transformers.logging.disable_progress_bar()
         source, revision = hub.parse(self._name) if hub.on_hub(self._name) else (self._name, None)
         options = {"revision": revision, "trust_remote_code": False}
         kind = transformers.AutoModelForSequenceClassification

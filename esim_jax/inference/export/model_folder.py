@@ -141,7 +141,9 @@ def model_card(spec: ModelSpec) -> bytes:
 
 def _check(spec: ModelSpec, target: PathLike, layout: str, max_vectors: int | None) -> None:
     folder = locate(target)
-    is_empty = folder.is_dir() and all(entry.suffix == ".partial" for entry in folder.iterdir())
+    is_empty = folder.is_dir() and all(
+        entry.name.endswith(".partial") for entry in folder.iterdir()
+    )
     if folder.exists() and not is_empty:
         raise EsimError(f"{target} exists and is not an empty folder; choose another --output")
     if max_vectors is not None and max_vectors < 1:
