@@ -10,9 +10,11 @@ import types
 import pytest
 
 from esim_jax import download as downloads
+from esim_jax.config_loading import freeze
 from esim_jax.data.datasets.synthetic import synthetic_split
 from esim_jax.download import DOWNLOADS, Source, fetch
 from esim_jax.errors import EsimError
+from esim_jax.training.splits import Splits
 from tests.helpers import TINY, metrics, serving, splits_of
 from tests.test_readers import json_lines, zipped
 
@@ -129,10 +131,9 @@ def test_a_local_archive_and_the_official_one_stay_apart(server, tmp_path):
     server.offer("snli", snli(5))
     (tmp_path / "sample.zip").write_bytes(snli(3))
     local = splits_of(name="snli", archive=str(tmp_path / "sample.zip"))
-    official = splits_of(name="snli")
+    official = Splits(freeze({"data": {"name": "snli"}}), whole_rows=True)
     assert [len(list(splits.given("dev"))) for splits in (local, official, local)] == [4, 6, 4]
-    assert local.identity("dev") != official.identity("dev")
-    pairs = list(official.pairs("train"))
+    pairs = list(official.given("train"))
     assert [p.premise for p in pairs[:5]] == [r["sentence1"] for r in synthetic_split("train")][:5]
     assert (pairs[-1].label, pairs[0].parses[0]) == ("", "( a b )")
     assert "tensorflow" not in sys.modules

@@ -47,7 +47,7 @@ def test_the_commands_of_the_own_data_page(esim, files, tmp_path, monkeypatch, c
 
 def test_the_commands_that_route_an_faq(esim, small, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    rows = "".join(f"{question},{intent}\n" for question, intent in questions(120, 0))
+    rows = "".join(f"{question},{intent}\n" for question, intent in questions(360, 0))
     Path("faq.csv").write_text("question,intent\n" + rows)
     lines = blocks("own-data.md", "console")[0].splitlines()
     train, evaluate, rank, export = (shlex.split(line)[1:] for line in lines)

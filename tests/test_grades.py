@@ -131,7 +131,10 @@ def test_rank_learns_the_order_of_grades(small):
     def queries(count, seed):
         return graded(count, seed).set_axis(["query", "passage", "relevance"], axis=1)
 
-    model = esim_jax.fit(queries(200, 0), "rank", parse_overrides(small[1:]))
+    # Among so few words, a hard non-match would really be a good answer.
+    model = esim_jax.fit(
+        queries(200, 0), "rank", parse_overrides(small[1:]) | {"train.negatives": 0}
+    )
     query = "man chef girl boy"
     texts = ["red blue calm lake", "man chef calm lake", "boy girl chef man"]
     assert [item.index for item in model.rank(query, texts)] == [2, 1, 0]

@@ -7,6 +7,7 @@ import safetensors.numpy
 
 from esim_jax.config import VectorsConfig
 from esim_jax.errors import EsimError
+from esim_jax.text.tokenizers import tokenize
 from esim_jax.text.vector_files import load_vectors
 from esim_jax.text.vectors import TABLE_FILE
 from esim_jax.text.vocabulary import RESERVED, UNKNOWN, Vocabulary, initial_table, log_coverage
@@ -86,7 +87,9 @@ def test_a_bad_file_is_refused_and_leaves_no_cache(load, empty_cache, content, c
 def test_the_dual_tables_follow_the_recipe(load):
     vectors = load(GLOVE)
     scaled = np.vstack([TABLE[:2] / TABLE[:2].std(axis=1, keepdims=True), TABLE[2]])
-    lexicon, unknown = Vocabulary(["the", "xyz"], vectors).look_up(["Dog", "-LRB-", "xyz", "new"])
+    lexicon, unknown = Vocabulary(["the", "xyz"], vectors, tokenize).look_up(
+        ["Dog", "-LRB-", "xyz", "new"]
+    )
     np.testing.assert_allclose(
         lexicon.vectors[RESERVED:], [*scaled[1:], *[scaled.mean(0)] * 2], 1e-6
     )

@@ -213,7 +213,8 @@ class Splits:
         listed = []
         with ProgressBar(f"Reading {split}", "pairs") as progress:
             for pair in progress.counting(pairs):
-                if self._config.model.trees != "parse" and pair.hypothesis and pair.premise:
+                has_texts = pair.premise and pair.hypothesis
+                if not self._whole_rows and has_texts and self._config.model.trees != "parse":
                     pair = pair._replace(parses=_NO_PARSES)
                 if not self._whole_rows and not probability_columns(tuple(pair.fields)):
                     pair = pair._replace(fields=_NO_FIELDS)
