@@ -122,7 +122,8 @@ def test_the_classifier_works_inside_scikit_learn(frames):
     pipeline = make_pipeline(FunctionTransformer(np.asarray), clone(classifier)).fit(X, names)
     found, fitted = pickle.loads(pickle.dumps(pipeline)).predict_proba(X), pipeline[-1]
     assert (fitted.classes_.tolist(), fitted.model_.labels) == (["Yes", "Zero"], ("yes", "zero"))
-    np.testing.assert_array_equal(found, fitted.model_.predict_proba(X))
+    np.testing.assert_array_equal(found, fitted.predict_proba(X))
+    np.testing.assert_array_equal(found, fitted.model_.predict_proba(X.to_numpy()))
     np.testing.assert_array_equal(pipeline.predict(X), fitted.classes_[found.argmax(1)])
 
 

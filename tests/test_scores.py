@@ -65,7 +65,7 @@ def test_the_estimator_reads_labels_as_fit_does():
     X = pandas.read_csv(FAULTS / "pairs.csv").iloc[:, :2]
     classifier = esim_jax.ESIMClassifier("rank", ONE_STEP)
     model = classifier.fit(X, ["matched", "unmatched"] * 20).model_
-    np.testing.assert_array_equal(model.score(X[4:]), classifier.predict_proba(X[4:])[:, 0])
+    np.testing.assert_array_equal(model.score(X), classifier.predict_proba(X)[:, 0])
     for y in ["a", "b"], [1, 2]:
         with pytest.raises(EsimError, match=r"positive_label|grades"):
             classifier.fit(X, y * 20)

@@ -3,6 +3,7 @@
 import functools
 import logging
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 ENTRY_PREFIX = "<entry "
 
 _LOW_COVERAGE = 0.8
+_COMMON_WORDS = 1000
 
 Tokenizer = Words | Subwords
 
@@ -70,11 +72,22 @@ class Vocabulary:
         return self.frozen.width if self.frozen else 0
 
     def can_read(self, text: str) -> bool:
-        """Return whether at least half of a text's letters are in some word or piece."""
-        if self._alphabet.issuperset(text):
+        """Return whether at least half of a text's letters are in some word or piece.
+
+        A small vocabulary lacks letters of its own script too, and those count as known.
+        """
+        if self._alphabet.issuperset(text) or not self._script:
             return True
         letters = list(filter(str.isalpha, unicodedata.normalize("NFKD", text.lower())))
-        return 2 * sum(letter in self._alphabet for letter in letters) >= len(letters)
+        known = [c for c in letters if c in self._alphabet or _script_of(c) == self._script]
+        return 2 * len(known) >= len(letters)
+
+    @functools.cached_property
+    def _script(self) -> str:
+        """The script of most letters in the commonest words, or "" if they have none."""
+        words = (word for word in self.words[:_COMMON_WORDS] if not word.startswith(ENTRY_PREFIX))
+        scripts = Counter(map(_script_of, filter(str.isalpha, "".join(words))))
+        return max(scripts, key=scripts.__getitem__, default="")
 
     @functools.cached_property
     def _alphabet(self) -> frozenset[str]:
@@ -103,6 +116,10 @@ class Vocabulary:
         rarity = np.where(is_text, np.log(rank) / np.log(len(self.words) + 2), 0)
         rarity = np.pad(rarity, (RESERVED, 0)).astype(np.float32)
         return Lexicon(ids, vectors, rarity, ids == UNKNOWN), unknown
+
+
+def _script_of(letter: str) -> str:
+    return unicodedata.name(letter, "?").split()[0]
 
 
 def entry_word(index: int) -> str:

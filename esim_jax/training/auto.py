@@ -41,6 +41,11 @@ RECURRING_ENTRIES = {
     "vectors.width": 384, "model.embedding_size": 384, "model.hidden_size": 32,
     "model.dropout": 0.2, "data.min_count": 1, "train.learning_rate": 5e-4, "train.table_rate": 50,
 }  # fmt: skip
+# A reranker's logits lie far apart, and its answers leave no need for sampled non-matches.
+TAUGHT_RANKER = {
+    "train.temperature": 5.0, "train.negatives": 0, "train.learning_rate": 2e-3,
+    "train.table_rate": 3.0, "train.decay_epochs": 4,
+}  # fmt: skip
 # These change none of the layers' weights, so a run that fine-tunes has its own.
 WEIGHTLESS_KEYS = ("model.dropout", "model.symmetric", "model.cosine", "model.overlap_weight")
 
@@ -64,6 +69,8 @@ def resolve(config: Config, pairs: Sequence[Pair], labels: Labels, *, is_subclas
         values |= MATCHES_ALONE
     if entries_recur:
         values |= RECURRING_ENTRIES
+    if config.task == "rank" and config.train.teacher:
+        values |= TAUGHT_RANKER
     resolved = {key: values[key] for key in sorted(config.auto)}
 
     path = pretrained.BY_TEXT if "vectors.path" in config.auto else config.vectors.path
