@@ -170,7 +170,7 @@ class Validation:
         score = record[f"dev_{metric}"]
         rival = "TF-IDF over each entry's questions" if self._faq else "word overlap"
         comparison = f"dev {metric} is {score:.3f}, and {rival} has {baseline[metric]:.3f}"
-        if score > baseline[metric]:
+        if score > baseline[metric] or score == 1:
             log.info(comparison)
             return
         advice = "It needs more pairs"
