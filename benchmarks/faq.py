@@ -63,6 +63,7 @@ def minilm(rows: Rows, seed: int) -> Scorer:
     import torch
     import transformers
 
+    transformers.logging.disable_progress_bar()
     tokenizer = transformers.AutoTokenizer.from_pretrained(_MINILM)
     encoder = transformers.AutoModel.from_pretrained(_MINILM).eval().requires_grad_(False)
 

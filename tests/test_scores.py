@@ -67,7 +67,7 @@ def test_the_estimator_reads_labels_as_fit_does():
     model = classifier.fit(X, ["matched", "unmatched"] * 20).model_
     np.testing.assert_array_equal(model.score(X), classifier.predict_proba(X)[:, 0])
     for y in ["a", "b"], [1, 2]:
-        with pytest.raises(EsimError, match=r"positive_label|grades"):
+        with pytest.raises((EsimError, ValueError), match=r"data\.positive_label"):
             classifier.fit(X, y * 20)
     found = esim_jax.ESIMClassifier("demo", ONE_STEP).fit(X, [-1, 0, 1, 2] * 10)
     assert found.classes_.tolist() == [0, 1, 2]

@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from esim_jax.api.fitting import fit
 from esim_jax.config_loading import ConfigLike, freeze
+from esim_jax.data.grades import are_relevance_grades
 from esim_jax.data.labels import match_labels, normalize_label
 from esim_jax.data.pairs import Pair, Roles
 from esim_jax.errors import EsimError
@@ -95,8 +96,12 @@ class ESIMClassifier(*_BASES):  # type: ignore[misc]
         check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)
         names = _label_names(classes)
-        if len(names) > 2 and config.data.implied_labels:
-            raise ValueError("the config rank takes two classes; for grades, use esim_jax.fit")
+        is_graded = len(names) > 2 or are_relevance_grades(names, config.data.positive_label)
+        if is_graded and config.data.implied_labels:
+            raise ValueError(
+                "the config rank takes a match and a non-match; name the first with "
+                "data.positive_label, or for grades use esim_jax.fit"
+            )
         table = _training_table([pairs[row] for row in rows], [names[code] for code in codes])
         model = fit(table, freeze(config, {"data.columns": ""}), verbose=self.verbose)
         columns = np.array(match_labels("y", names, model.labels))
