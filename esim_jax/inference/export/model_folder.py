@@ -200,8 +200,14 @@ def _quantised(graph: bytes, scratch: Path) -> bytes:
     given.write_bytes(graph)
     with root_logger_left_alone():
         quant_pre_process(given, prepared, skip_optimization=True, skip_symbolic_shape=True)
-        options = {"per_channel": True, "reduce_range": True}  # or CPUs without VNNI overflow
-        quantize_dynamic(prepared, int8, **options)
+        quantize_dynamic(
+            prepared,
+            int8,
+            op_types_to_quantize=["Gather", "LSTM", "MatMul"],
+            per_channel=True,
+            reduce_range=True,  # or CPUs without VNNI overflow
+            extra_options={"EnableSubgraph": True},
+        )
     return int8.read_bytes()
 
 

@@ -21,22 +21,25 @@ _FLOOR = np.float32(-1e30)
 class Graph:
     """Builds an ONNX graph. Calling it adds a node, and returns the name of the node's output.
 
-    An array that is given as a node's input becomes a constant.
+    An array that is given as a node's input becomes a constant. A graph inside another needs a
+    `prefix` for its names.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = "") -> None:
+        self._prefix = prefix
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
         self.inputs: list[onnx.ValueInfoProto] = []
 
     def constant(self, value: Any) -> str:
         """Add a constant, and return its name."""
-        self.constants.append(numpy_helper.from_array(np.asarray(value), f"c{len(self.constants)}"))
-        return self.constants[-1].name
+        name = f"{self._prefix}c{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
+        return name
 
     def __call__(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
         names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
-        output = output or f"{operator}_{len(self.nodes)}"
+        output = output or f"{self._prefix}{operator}_{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, names, [output], **attributes))
         return output
 
@@ -118,17 +121,21 @@ def logits(g: Graph, spec: ModelSpec, params: Params, given: Sentences) -> str:
     mask = g("Less", g("Range", np.int32(0), seq_len, np.int32(1)), lengths)
 
     embedded = g("Gather", params["embedding"], given.ids)
-    x = _bilstm(g, [embedded, given.vectors], given.lengths, params["encode"])
+    x = _bilstm(g, [embedded, given.vectors], given.lengths, params, "encode")
 
     other = _swapped(g, x)
     scores = g("MatMul", x, g("Transpose", other, perm=[0, 1, 3, 2]))
     scores = g("Where", g("Unsqueeze", _swapped(g, mask), [2]), scores, _FLOOR)
     aligned = g("MatMul", g("Softmax", scores, axis=-1), other)
-    enhanced = g("Concat", x, aligned, g("Sub", x, aligned), g("Mul", x, aligned), axis=-1)
+
+    real_places, packed_places = _packing(g, mask)
+    a, b = (g("GatherND", tokens, real_places) for tokens in (x, aligned))
+    enhanced = g("Concat", a, b, g("Sub", a, b), g("Mul", a, b), axis=-1)
+    enhanced = g("Gather", g("Relu", dense(enhanced, enhance)), packed_places)
 
     matches = _matches(g, config, given, mask, given.vectors or embedded)
-    inputs = [g("Relu", dense(enhanced, enhance)), *_features(g, config, given, matches)]
-    composed = _bilstm(g, inputs, given.lengths, params["compose"])
+    inputs = [enhanced, *_features(g, config, given, matches)]
+    composed = _bilstm(g, inputs, given.lengths, params, "compose")
 
     real = g("Unsqueeze", g("Cast", mask, to=TensorProto.FLOAT), [3])
     total = g("ReduceSum", g("Mul", composed, real), [2], keepdims=0)
@@ -166,13 +173,38 @@ def _swapped(g: Graph, x: str) -> str:
     return g("Gather", x, [1, 0])
 
 
-def _bilstm(g: Graph, parts: list[str], lengths: str, layer: Params) -> str:
-    width, gates = layer["forward"]["input_kernel"].shape
-    x = g("Transpose", g("Concat", *filter(None, parts), axis=-1), perm=[2, 0, 1, 3])
-    inputs = g("Reshape", x, [0, -1, width]), *_lstm_weights(g, layer), g("Reshape", lengths, [-1])
-    y = g("LSTM", *inputs, direction="bidirectional", hidden_size=gates // 4)
-    y = g("Reshape", y, [0, 2, 2, -1, gates // 4])  # seq_len, directions, sides, pairs, hidden
-    return g("Reshape", g("Transpose", y, perm=[2, 3, 0, 1, 4]), [0, 0, 0, -1])
+def _packing(g: Graph, mask: str) -> tuple[str, str]:
+    """Return where the real tokens are, and each token's place among them."""
+    is_real = g("Reshape", g("Cast", mask, to=TensorProto.INT64), [-1])
+    places = g("Sub", g("CumSum", is_real, 0), 1)
+    return g("Transpose", g("NonZero", mask)), g("Reshape", places, g("Shape", mask))
+
+
+def _bilstm(g: Graph, parts: list[str], lengths: str, params: Params, name: str) -> str:
+    """Run a BiLSTM on each side in turn, so that short queries are not padded to long answers.
+
+    A single pair's two sentences go through together, which reads the weights only once.
+    """
+    x = g("Concat", *filter(None, parts), axis=-1)
+    turns = g("Min", g("Shape", lengths, start=1), [2])
+    x = g("Reshape", x, g("Concat", turns, [-1, 0, 0], axis=0))
+    lengths = g("Reshape", lengths, g("Concat", turns, [-1], axis=0))
+    x = g("Transpose", x, perm=[0, 2, 1, 3])
+    y = g("Scan", x, lengths, body=_lstm_graph(params[name], name), num_scan_inputs=2)
+    y = g("Transpose", y, perm=[0, 3, 1, 2, 4])  # turns, sentences, seq_len, directions, hidden
+    width = 2 * len(params[name]["forward"]["recurrent_kernel"])
+    return g("Reshape", y, [2, -1, 0, width])
+
+
+def _lstm_graph(layer: Params, name: str) -> onnx.GraphProto:
+    g = Graph(f"{name}/")
+    x = helper.make_tensor_value_info(f"{name}/x", TensorProto.FLOAT, [None] * 3)
+    lengths = helper.make_tensor_value_info(f"{name}/lengths", TensorProto.INT32, [None])
+    y = helper.make_tensor_value_info(f"{name}/y", TensorProto.FLOAT, [None] * 4)
+    size = len(layer["forward"]["recurrent_kernel"])
+    inputs = x.name, *_lstm_weights(g, layer), lengths.name
+    g("LSTM", *inputs, output=y.name, direction="bidirectional", hidden_size=size)
+    return helper.make_graph(g.nodes, name, [x, lengths], [y], g.constants)
 
 
 def _matches(
