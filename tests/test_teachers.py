@@ -93,6 +93,19 @@ def test_a_stopped_run_labels_nothing_twice(
     assert "resuming" in esim(*command, "--config.train.max_steps=2").err
 
 
+@pytest.mark.parametrize("key", ["teacher", "init_from"])
+def test_a_resumed_run_knows_a_moved_model_from_another_of_its_name(
+    esim, tiny, workdir, tmp_path, key
+):
+    first, second = (shutil.copytree(workdir, tmp_path / name / "model") for name in "ab")
+    command = *tiny, "--config.train.max_steps=1", "--workdir", tmp_path / "run"
+    esim(*command, f"--config.train.{key}={first}")
+    said = esim(*command, f"--config.train.{key}={second}", status=2).err
+    assert f"train.{key} was" in said
+    shutil.rmtree(first)
+    assert "resuming" in esim(*command, f"--config.train.{key}={second}").err
+
+
 def test_gold_labels_still_count(overlap, tmp_path):
     pair = "man chef girl boy", "man chef girl boy"  # which the teacher is sure of
     rows = [(*pair, "no"), ("red", "blue", "yes"), ("red", "calm", "")] * 20

@@ -92,16 +92,25 @@ def _may_change(key: str) -> bool:
 def _settled_by_the_start(saved: Config, config: Config) -> list[str]:
     """Return the keys whose values came from the run's vectors, its teacher or its start."""
     keys = ["model.embedding_size"] if saved.vectors.path else []
-    teacher = config.train.teacher  # the workdir has its answers, under the commit that it had
-    if teacher and PurePath(teacher).name in (
-        PurePath(saved.train.teacher).name,
-        PurePath(saved.train.teacher.partition("@")[0]).name,
-    ):
+    if _is_same_source(saved.train.teacher, config.train.teacher):
         keys.append("train.teacher")
-    before = saved.train.init_from
-    if before and PurePath(before).name == PurePath(config.train.init_from).name:
+    if _is_same_source(saved.train.init_from, config.train.init_from):
         keys += ["train.init_from", *network_of(saved)]
     return keys
+
+
+def _is_same_source(before: str, now: str) -> bool:
+    """Return whether a name still stands for what a run began with, which may have been moved."""
+    if not before or not now:
+        return False
+    if before == now:
+        return True
+    if on_hub(before) and on_hub(now):  # a branch stands for the commit that it had
+        is_pinned = re.search("@[0-9a-f]{40}$", now)
+        return not is_pinned and parse(now).repository == parse(before).repository
+    if on_hub(before) or on_hub(now):
+        return False
+    return PurePath(before).name == PurePath(now).name and not locate(before).exists()
 
 
 def _are_same_vectors(spec: ModelSpec, now: str) -> bool:
@@ -111,11 +120,8 @@ def _are_same_vectors(spec: ModelSpec, now: str) -> bool:
         return True
     if now == pretrained.BY_TEXT:
         return before in pretrained.TABLES
-    if on_hub(now):  # a branch stands for the commit that it had
-        is_pinned = re.search("@[0-9a-f]{40}$", now)
-        return (
-            not is_pinned and on_hub(before) and parse(now).repository == parse(before).repository
-        )
+    if on_hub(now):
+        return _is_same_source(before, now)
     if now and now not in DOWNLOADS and not locate(now).exists():
         return PurePath(before).name == PurePath(now).name
     return vectors_digest(now) == spec.trained_on["vectors"]
