@@ -111,7 +111,7 @@ def test_unrelated_pairs_keep_a_teachers_answer_or_are_neutral(files, workdir, t
     given = rows_of(taught)
     expected = esim_jax.load(workdir).predict(files / "dev.tsv")[0].probabilities
     assert given[0]["probabilities"] == pytest.approx(expected, abs=1e-5)
-    assert unrelated_pairs.main([f"--data={taught}", "--count=9", f"--output={made}"]) == 0
+    assert unrelated_pairs.main([f"--data={taught}", "--count=15", f"--output={made}"]) == 0
     rows = rows_of(made)
     assert [row["label"] for row in rows if "probabilities" not in row] == ["neutral"] * 3
     for row in filter(lambda row: "probabilities" in row, rows):

@@ -44,10 +44,10 @@ def _others(pair: Pair, pairs: Sequence[Pair], count: int, rng: random.Random) -
 
 
 def rows(pairs: Sequence[Pair], count: int, seed: int) -> Iterator[Row]:
-    """Yield so many new pairs, of which two in three are surrounded."""
+    """Yield so many new pairs, of which four in five are surrounded."""
     rng = random.Random(seed)
     for index in range(count):
-        make = surrounded if index % 3 else unrelated
+        make = surrounded if index % 5 else unrelated
         yield make(rng.choice(pairs), pairs, rng)
 
 
