@@ -15,13 +15,13 @@ from pathlib import Path
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
 import esim_jax
-from benchmarks.recipes import esim
+from benchmarks.recipes import esim, print_means
 from esim_jax.inference.calibration import calibration_error
+from esim_jax.inference.metrics import roc_auc
 from esim_jax.runtime import prepare_process
 from esim_jax.tables.pairs import load_pairs
 
@@ -102,7 +102,7 @@ def measure(fit: Callable[[Rows], Scorer], train: Rows, dev: Rows) -> dict[str, 
     scores = fit([row for row in train if row[1] not in left_out])(questions, entries)
     known = np.where(is_new, -np.inf, scores)
     in_scope = ~is_new[gold]
-    result["Out of scope, ROC AUC"] = roc_auc_score(in_scope, known.max(axis=1))
+    result["Out of scope, ROC AUC"] = roc_auc(in_scope, known.max(axis=1)) or np.nan
     is_right = (known.argmax(axis=1) == gold)[in_scope]
     best = known.max(axis=1)[in_scope]
     result["Calibration error"] = calibration_error(is_right, best) if best.min() >= 0 else np.nan
@@ -128,10 +128,7 @@ def main() -> None:
     for name in flags.models:
         seeds = flags.seeds if name == "rank" else flags.seeds[:1]  # the others have no randomness
         runs = [measure(functools.partial(models[name], seed=s), train, dev) for s in seeds]
-        for key in runs[0]:
-            values = [run[key] for run in runs]
-            each = ", ".join(f"{value:.4g}" for value in values)
-            print(f"{name}: {key}: mean {np.mean(values):.4g} of {each}", flush=True)
+        print_means(name, runs)
 
 
 if __name__ == "__main__":

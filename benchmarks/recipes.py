@@ -63,6 +63,14 @@ def run(task: Task, data: Path, seed: int, settings: list[str]) -> dict[str, flo
     return result
 
 
+def print_means(name: str, runs: list[dict[str, float]]) -> None:
+    """Print each figure's mean over some runs, and its value in each."""
+    for key in runs[0]:
+        values = [result[key] for result in runs]
+        each = ", ".join(f"{value:.4g}" for value in values)
+        print(f"{name}: {key}: mean {statistics.fmean(values):.4g} of {each}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--data", type=Path, required=True, help="a folder with the files in TASKS")
@@ -71,10 +79,7 @@ def main() -> None:
     arguments, settings = parser.parse_known_args()
     for name in arguments.tasks:
         runs = [run(TASKS[name], arguments.data, seed, settings) for seed in arguments.seeds]
-        for key in runs[0]:
-            values = [result[key] for result in runs]
-            each = ", ".join(f"{value:.4g}" for value in values)
-            print(f"{name} {key}: mean {statistics.mean(values):.4g} of {each}", flush=True)
+        print_means(name, runs)
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ def test_a_few_questions_are_ranked_against_every_entry(model):
 def test_a_threshold_from_eval_gives_its_precision(esim, run, model):
     asked = questions(120, 3)
     report = model.evaluate(asked)
-    assert (report["queries"], report["out_of_scope"]) == (100, 20)
+    assert (report["queries"], report["queries_without_match"]) == (100, 20)
     assert report["calibration_error"] < 0.1
     for row in report["thresholds"][:2]:
         answers = [(model.rank(q, top_k=1, min_score=row["min_score"]), a) for q, a in asked]

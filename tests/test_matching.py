@@ -196,7 +196,8 @@ def test_the_baseline_knows_overlap_and_cannot_learn_noise():
     pairs = [Pair(f"w{i} x{i}", f"w{i} y" if i % 2 else "z y") for i in range(400)]
 
     def accuracy(values):
-        gold = Gold(labels=["0", "1"], values=values, queries=np.arange(400), positive=1)
+        rows = {"values": values, "queries": np.arange(400), "unreadable": np.zeros(400, bool)}
+        gold = Gold(labels=["0", "1"], positive=1, **rows)
         return lexical_baseline(pairs, gold)["accuracy"]
 
     assert accuracy(np.arange(400) % 2) == 1

@@ -37,7 +37,6 @@ class Evaluation:
     members: Float[np.ndarray, "members pairs model_labels"]  # log-probabilities
     label_map: Int[np.ndarray, "model_labels"]  # each model label's index in `gold.labels`
     truncated: Bool[np.ndarray, "pairs"]
-    unreadable: Bool[np.ndarray, "pairs"]
     skipped: int
     entries: int  # how many of an FAQ's each question was ranked against
     trained_on: int | None  # how many of the pairs were trained on, if that is known
@@ -47,12 +46,10 @@ class Evaluation:
         scores, predicted = self.mapped()
         report = self.gold.metrics(scores, predicted)
         report["skipped"] = self.skipped
-        report["unreadable"] = int(self.unreadable.sum())
+        report["unreadable"] = int(self.gold.unreadable.sum())
         report["trained_on"] = self.trained_on
         if self.entries:
             report["entries"] = self.entries
-        if "queries_without_match" in report:
-            report["out_of_scope"] = report["queries_without_match"]
         report["lexical_baseline"] = lexical_baseline(self.pairs, self.gold)
         if len(self.members) > 1:
             report["members"] = [
@@ -78,9 +75,9 @@ class Evaluation:
         if gold.grade_range:
             severity = abs(gold.predicted_grades(scores) - gold.values)
             is_wrong = severity > _MISTAKEN_SHARE * np.ptp(gold.grade_range)
-        rows = np.flatnonzero(is_wrong | self.unreadable)
+        rows = np.flatnonzero(is_wrong | gold.unreadable)
         rows = rows[np.argsort(-severity[rows], kind="stable")]
-        flags = self.truncated[rows], self.unreadable[rows]
+        flags = self.truncated[rows], gold.unreadable[rows]
         results = to_predictions(
             gold.labels, scores[rows], *flags, gold.grade_range, predicted[rows]
         )
@@ -168,7 +165,6 @@ def evaluate(
     return Evaluation(
         pairs=kept,
         gold=dataclasses.replace(gold, unreadable=unreadable),
-        unreadable=unreadable,
         trained_on=_count_trained_on(kept, [scorer.spec for scorer in scorers]),
         members=np.concatenate([block.members for block in blocks], axis=1),
         label_map=np.array([labels.index(label) for label in mapped]),

@@ -25,36 +25,36 @@ class Gold:
     labels: Sequence[str]
     values: Shaped[np.ndarray, "pairs"]  # indices in `labels`, or grades
     queries: Shaped[np.ndarray, "pairs"]  # equal for pairs with the same premise
+    unreadable: Bool[np.ndarray, "pairs"]  # the pairs that got no answer
     positive: int | None  # the index of the label that means a match
     grade_range: GradeRange | None = None  # set if `values` are grades
     is_ranked: bool = True  # whether ranking metrics can apply
     answers_queries: bool = False  # whether only the best of a query's candidates is used
-    unreadable: Bool[np.ndarray, "pairs"] | None = None  # the pairs that got no answer
 
     def select(self, rows: Any) -> Self:
         """Return the answers for some of the pairs."""
-        unreadable = None if self.unreadable is None else self.unreadable[rows]
         return dataclasses.replace(
-            self, values=self.values[rows], queries=self.queries[rows], unreadable=unreadable
+            self,
+            values=self.values[rows],
+            queries=self.queries[rows],
+            unreadable=self.unreadable[rows],
         )
 
     def metrics(
         self, log_probabilities: LogProbabilities, predicted: np.ndarray | None = None
     ) -> dict[str, Any]:
         """Score a model's output. `predicted` labels default to the likeliest."""
-        unreadable = (
-            np.zeros(len(self.values), bool) if self.unreadable is None else self.unreadable
-        )
         if self.grade_range:
             report = self._graded_metrics(self.grade_range, log_probabilities)
         else:
             predicted = log_probabilities.argmax(axis=1) if predicted is None else predicted
+            predicted = np.where(self.unreadable, -1, predicted)
             report = metrics.classification_metrics(
-                self.labels, self.values, np.where(unreadable, -1, predicted), log_probabilities
+                self.labels, self.values, predicted, log_probabilities
             )
         if self.positive is not None:
             odds = metrics.log_odds(log_probabilities, self.positive)
-            odds = np.where(unreadable, -np.inf, odds)
+            odds = np.where(self.unreadable, -np.inf, odds)
             report |= self.ranking_metrics(odds)
             if not self.grade_range:
                 is_answer = self.answers(odds)
@@ -131,6 +131,7 @@ def gold_of_pairs(
         labels=labels,
         values=np.array([by_label[pair.label] for pair in kept]),
         queries=np.frombuffer(b"".join(sentence_hash(pair.premise) for pair in kept), "<u8"),
+        unreadable=np.zeros(len(kept), bool),
         positive=positive,
         grade_range=grade_range,
         is_ranked=spec.config.task != "similarity",
