@@ -5,8 +5,13 @@ import optax
 import pytest
 
 from esim_jax.batch import Batch, Lexicon
+from esim_jax.config_loading import freeze
 from esim_jax.devices import AXIS
-from esim_jax.training.optimizer import DenseOptimizer, SparseAdam
+from esim_jax.model.esim import ESIM
+from esim_jax.storage.spec import ModelSpec
+from esim_jax.text.tokenizers import Words
+from esim_jax.text.vocabulary import Vocabulary, entry_word
+from esim_jax.training.optimizer import ENTRY_RATE, DenseOptimizer, SparseAdam, default_optimizer
 from tests.helpers import run_python
 
 
@@ -47,6 +52,30 @@ def test_idle_rows_end_where_dense_adam_takes_them(size):
     np.testing.assert_allclose(read, seen, atol=3e-6)  # of weights that move by 0.01 and more
     table = sparse.params(state)["embedding"]
     np.testing.assert_allclose(table, expected.weights["embedding"], atol=3e-6)
+
+
+@pytest.mark.parametrize("network", [None, ESIM], ids=["sparse", "dense"])
+def test_an_entrys_row_learns_faster_than_a_words(network):
+    words = ["a", "b", entry_word(0), entry_word(1)]
+    vocabulary = Vocabulary(words, None, Words(), ["a", "b"], 9)
+    config = freeze("snli", {"train.table_rate": 3})
+    optimizer = default_optimizer(ModelSpec(config, ("0", "1"), vocabulary, network=network))
+
+    def gradients(weights, batch):
+        table = jnp.zeros_like(weights["embedding"]).at[batch.lexicon.ids].set(-1)
+        return 0.0, {"embedding": table, "other": -jnp.ones(1)}
+
+    def run(_):
+        state = optimizer.init({"embedding": jnp.zeros((8, 1)), "other": jnp.zeros(1)})
+        state = jax.tree.map(jnp.asarray, state)
+        for used in [4, 6], [5, 7]:  # the first two then drift, unread
+            batch = Batch(Lexicon(jnp.array(used), None, None, None), None, None, None, None)
+            state, _ = optimizer.step(state, gradients, batch, 0.01)
+        return optimizer.params(state)
+
+    moved = jax.jit(jax.vmap(run, axis_name=AXIS))(jnp.zeros(1))["embedding"].ravel()
+    np.testing.assert_allclose(moved[4], 0.03 * 1.67, rtol=0.01)
+    np.testing.assert_allclose(moved[6:], ENTRY_RATE * moved[4:6], rtol=1e-4)
 
 
 def test_devices_exchange_the_same_bytes_whatever_the_vocabulary():

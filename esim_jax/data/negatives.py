@@ -22,7 +22,10 @@ log = logging.getLogger(__name__)
 
 MAX_CANDIDATES = 50  # for each query, in evaluation
 
+# A non-match is drawn with odds exp(hardness × cosine). An FAQ's entries are known to differ, so
+# its nearest ones are safe. In other data they may be answers that nobody labelled.
 HARDNESS = 8.0
+ENTRY_HARDNESS = 16.0
 # So many of the matches, and of the non-matches, are trained on without their entry's own token.
 # The first is larger because an entry that is really new has had no help from training at all.
 ENTRY_DROPOUT = 0.1, 0.04
@@ -82,6 +85,8 @@ class Negatives:
         self._corpus = corpus
         self._negative = 1 - positive
         self._count = count
+        has_entries = any(word.startswith(ENTRY_PREFIX) for word in corpus.words)
+        self._hardness = ENTRY_HARDNESS if has_entries else HARDNESS
         self._sentences = np.unique(corpus.keys, return_inverse=True)[1].reshape(-1, 2)
         is_match = corpus.labels == positive
         if corpus.soft_labels:
@@ -152,11 +157,11 @@ class Negatives:
     def _draw_hard(
         self, rng: np.random.Generator, queries: np.ndarray, donors: np.ndarray
     ) -> Int[np.ndarray, "queries count"]:
-        """Draw with odds exp(HARDNESS × cosine), among a sample of the donors if they are many."""
+        """Draw near donors more often, among a sample of the donors if they are many."""
         drawn = []
         for rows in np.array_split(np.arange(len(queries)), len(queries) // _HARD_POOL + 1):
             pool = rng.choice(len(donors), min(len(donors), _HARD_POOL), replace=False)
-            log_odds = HARDNESS * queries[rows] @ donors[pool].T
+            log_odds = self._hardness * queries[rows] @ donors[pool].T
             first = self._sentences[self.queries[rows], 0]
             second = self._sentences[self.donors[pool], 1]
             log_odds[self._known.are_matches(first[:, None], second)] = -np.inf

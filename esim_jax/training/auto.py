@@ -30,22 +30,22 @@ FROM_SCRATCH: dict[str, dict[str, Any]] = {
 FINE_TUNING: dict[str, dict[str, Any]] = {
     "": {},
     "match": {},
-    "rank": {"model.dropout": 0.2, "train.learning_rate": 1e-3, "train.negatives": 2},
+    "rank": {
+        "model.dropout": 0.2, "train.learning_rate": 2e-3, "train.table_rate": 3.0,
+        "train.negatives": 2,
+    },
     "similarity": {"train.learning_rate": 1e-3},
-}
+}  # fmt: skip
 # All that such data teaches comes through the non-matches.
 MATCHES_ALONE = {"train.batch_size": 64, "train.negatives": 7, "train.decay_epochs": 4}
 # Where entries recur, the sentence vectors do most of the work. They are better from a hub table
 # than from the shipped model's, and a narrow network is enough for the rest.
 RECURRING_ENTRIES = {
     "vectors.width": 384, "model.embedding_size": 384, "model.hidden_size": 32,
-    "model.dropout": 0.2, "data.min_count": 1, "train.learning_rate": 5e-4, "train.table_rate": 50,
+    "model.dropout": 0.2, "data.min_count": 1, "train.learning_rate": 5e-4, "train.table_rate": 25,
 }  # fmt: skip
 # A reranker's logits lie far apart, and its answers leave no need for sampled non-matches.
-TAUGHT_RANKER = {
-    "train.temperature": 5.0, "train.negatives": 0, "train.learning_rate": 2e-3,
-    "train.table_rate": 3.0, "train.decay_epochs": 4,
-}  # fmt: skip
+TAUGHT_RANKER = {"train.temperature": 5.0, "train.negatives": 0, "train.decay_epochs": 4}
 # These change none of the layers' weights, so a run that fine-tunes has its own.
 WEIGHTLESS_KEYS = ("model.dropout", "model.symmetric", "model.cosine", "model.overlap_weight")
 

@@ -155,7 +155,7 @@ def _begin(request: _Request, mesh: Mesh) -> _Start:
     distributed.check_same_on_all_hosts(trained_on, *_shared_settings(spec.config))
     if distributed.is_primary():
         write_spec(workdir, spec, "workdir")
-    optimizer = optimizer or default_optimizer(spec.config.train, is_subclass=bool(network))
+    optimizer = optimizer or default_optimizer(spec)
     validation = Validation(spec, splits, labeller)
     return _Start(spec, validation, corpora, optimizer, optimizer.init(params), Schedule())
 
@@ -183,7 +183,7 @@ def _resume(request: _Request, checkpoints: Checkpoints) -> _Start:
     if distributed.is_primary():
         update_config(workdir, config)
     log.info("resuming %s at step %d", workdir, schedule.step)
-    optimizer = optimizer or default_optimizer(config.train, is_subclass=bool(network))
+    optimizer = optimizer or default_optimizer(spec)
     validation = Validation(spec, splits, labeller)
     drawn = trees.get(NEGATIVES, {}).get("drawn")
     return _Start(spec, validation, corpora, optimizer, optimizer.restore(trees), schedule, drawn)

@@ -43,7 +43,7 @@ from esim_jax.training.targets import check_match_label, find_labels, taught_lab
 log = logging.getLogger(__name__)
 
 # Where the cosine term's scale starts: high if entries have tokens, and low beside trained layers.
-_FAQ_COSINE_SCALE = 15.0
+_FAQ_COSINE_SCALE = 20.0
 _FINE_TUNING_COSINE_SCALE = 1.0
 
 
