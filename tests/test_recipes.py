@@ -20,7 +20,7 @@ def settled(name, file, settings=None):
     ("name", "file", "learning_rate"),
     [
         ("match", "pairs.csv", 2e-3),
-        ("rank", "negatives.csv", 1e-3),
+        ("rank", "negatives.csv", 2e-3),
         ("similarity", "graded.csv", 1e-3),
         ("custom", "pairs.csv", 1e-3),
     ],
@@ -80,6 +80,21 @@ def test_each_config_learns_at_its_own_rate(name, files, tmp_path):
     records = metrics(tmp_path)
     assert records[-1]["loss"] < 0.8 * records[0]["loss"]
     assert records[-1]["dev_spearman" if name == "similarity" else "dev_roc_auc"] > 0.9
+
+
+def test_the_layers_learn_beside_the_cosine_when_matches_are_rare(files):
+    """Only the order of two words tells a match, and a sentence vector has no order."""
+    rng = np.random.default_rng(0)
+    words = "a is in at near happy tired calm nervous red blue green black white".split()
+    rows = []
+    for index in range(1500):
+        query, answer = (" ".join(rng.choice(words, 5)) for _ in range(2))
+        is_match = index % 10 == 0
+        order = "chef farmer" if is_match else "farmer chef"
+        rows.append((query, f"{answer} {order}", int(is_match)))
+    settings = {"vectors.path": files / "hub", "train.negatives": 0, "train.decay_steps": 0}
+    model = esim_jax.fit(rows[:1300], "rank", settings | {"train.select_by": "roc_auc"})
+    assert model.evaluate(rows[1300:])["roc_auc"] > 0.8
 
 
 def test_training_draws_new_negatives_each_epoch(esim, small, files, tmp_path, monkeypatch):

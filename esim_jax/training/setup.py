@@ -179,8 +179,6 @@ def _first_weights(
         network = build_network(config.model, num_rows, len(spec.labels), subclass=spec.network)
         seed = np.uint32(config.seed)
         params = jax.device_get(initial_params(network, vocabulary.frozen_size, seed))
-        if config.model.cosine:  # so that the layers add nothing to it until they have learnt
-            params["output"] = jax.tree.map(np.zeros_like, params["output"])
     entry_words = list(vocabulary.entry_words.values())
     if entry_words:
         lexicon, _ = vocabulary.look_up(corpus.words)
