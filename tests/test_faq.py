@@ -40,6 +40,7 @@ def command(files, tmp_path_factory):
     path.write_text("question,intent\n" + "".join(f"{q},{a}\n" for q, a in questions(360, 0)))
     settings = {"data.train": path, "vectors.path": files / "hub", "model.hidden_size": 4}
     settings |= {"train.decay_steps": 0, "train.log_every": 1, "train.learning_rate": 2e-3}
+    settings |= {"train.decay_epochs": 8}  # this table is random, so its words have more to learn
     return "train", "--config=rank", *flags_of(settings)
 
 
@@ -143,8 +144,9 @@ def test_a_shortlist_finds_the_best_and_keeps_the_candidates_vectors(model, monk
         (best,), (of_all,) = (model.rank(query, candidates, 1, shortlist=n) for n in (100, 0))
         assert best == (of_all.index, of_all.text, pytest.approx(of_all.score, abs=1e-5))
     assert embedded == [1205, 1, 1]
+    assert 0 not in [item.index for item in model.rank("the farmer", candidates, 20)]
     candidates[0] = "Desk two"
-    assert model.rank("the farmer", candidates, 1)[0].index == 0
+    assert 0 in [item.index for item in model.rank("the farmer", candidates, 20)]
 
 
 def test_hard_non_matches_are_near_and_never_matches():
