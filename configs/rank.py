@@ -25,10 +25,9 @@ def get_config() -> ConfigDict:
     config.model.cosine = True
     config.model.overlap_weight = 0.0
     config.train.batch_size = "auto"  # 32, and 64 for matches alone
-    config.train.learning_rate = "auto"  # 2e-3, and 5e-4 for an FAQ
-    config.train.table_rate = "auto"  # 1 from a table, 3 to fine-tune, 25 for an FAQ
+    config.train.learning_rate = "auto"  # 2e-3; 1e-3 to fine-tune on labels, 5e-4 for an FAQ
+    config.train.table_rate = "auto"  # 1; 3 with a teacher, 25 for an FAQ
     config.train.decay_epochs = "auto"  # 3, and 4 for matches alone or with a teacher
     config.train.negatives = "auto"  # 2; 0 with a teacher, 7 for matches alone
-    config.train.temperature = "auto"  # 2, and 5 with train.teacher
     config.train.select_by = "auto"  # map, and ndcg_10 for grades
     return config

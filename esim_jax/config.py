@@ -16,7 +16,7 @@ AUTO_KEYS = (
     "model.dropout", "model.exact_match", "model.soft_match", "model.rarity",
     "model.overlap_weight", "data.min_count",
     "train.init_from", "train.batch_size", "train.learning_rate", "train.decay_epochs",
-    "train.select_by", "train.negatives", "train.table_rate", "train.temperature",
+    "train.select_by", "train.negatives", "train.table_rate",
 )  # fmt: skip
 DATA_FILE_KEYS = ("data.train", "data.dev", "data.test")
 PATH_KEYS = (*DATA_FILE_KEYS, "data.archive", "vectors.path", "train.init_from", "train.teacher")

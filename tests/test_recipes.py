@@ -20,7 +20,7 @@ def settled(name, file, settings=None):
     ("name", "file", "learning_rate"),
     [
         ("match", "pairs.csv", 2e-3),
-        ("rank", "negatives.csv", 2e-3),
+        ("rank", "negatives.csv", 1e-3),
         ("similarity", "graded.csv", 1e-3),
         ("custom", "pairs.csv", 1e-3),
     ],

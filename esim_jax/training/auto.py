@@ -9,6 +9,7 @@ from esim_jax.config_loading import flatten, freeze
 from esim_jax.data.pairs import Pair
 from esim_jax.storage.folder import SHIPPED, SHIPPED_FOLDER, read_config
 from esim_jax.text import pretrained
+from esim_jax.training.entries import recur
 from esim_jax.training.targets import Labels
 
 log = logging.getLogger(__name__)
@@ -30,12 +31,9 @@ FROM_SCRATCH: dict[str, dict[str, Any]] = {
 FINE_TUNING: dict[str, dict[str, Any]] = {
     "": {},
     "match": {},
-    "rank": {
-        "model.dropout": 0.2, "train.learning_rate": 2e-3, "train.table_rate": 3.0,
-        "train.negatives": 2,
-    },
+    "rank": {"model.dropout": 0.2, "train.learning_rate": 1e-3, "train.negatives": 2},
     "similarity": {"train.learning_rate": 1e-3},
-}  # fmt: skip
+}
 # All that such data teaches comes through the non-matches.
 MATCHES_ALONE = {"train.batch_size": 64, "train.negatives": 7, "train.decay_epochs": 4}
 # Where entries recur, the sentence vectors do most of the work. They are better from a hub table
@@ -44,8 +42,11 @@ RECURRING_ENTRIES = {
     "vectors.width": 384, "model.embedding_size": 384, "model.hidden_size": 32,
     "model.dropout": 0.2, "data.min_count": 1, "train.learning_rate": 5e-4, "train.table_rate": 25,
 }  # fmt: skip
-# A reranker's logits lie far apart, and its answers leave no need for sampled non-matches.
-TAUGHT_RANKER = {"train.temperature": 5.0, "train.negatives": 0, "train.decay_epochs": 4}
+# A teacher's answers leave no need for sampled non-matches, and bear faster learning than labels.
+TAUGHT_RANKER = {
+    "train.negatives": 0, "train.learning_rate": 2e-3, "train.table_rate": 3.0,
+    "train.decay_epochs": 4,
+}  # fmt: skip
 # These change none of the layers' weights, so a run that fine-tunes has its own.
 WEIGHTLESS_KEYS = ("model.dropout", "model.symmetric", "model.cosine", "model.overlap_weight")
 
@@ -56,7 +57,7 @@ def resolve(config: Config, pairs: Sequence[Pair], labels: Labels, *, is_subclas
     """Return the config that runs on some training pairs, and log what they decided."""
     texts = [text for pair in pairs[:: len(pairs) // _SAMPLE_PAIRS + 1] for text in pair.texts]
     is_faq = labels.all_match and config.task == "rank"
-    entries_recur = is_faq and 2 * len({pair.hypothesis for pair in pairs}) <= len(pairs)
+    entries_recur = is_faq and recur([pair.hypothesis for pair in pairs])
     prefers_a_table = entries_recur and "vectors.path" in config.auto
     start = config.train.init_from
     if "train.init_from" in config.auto and not is_subclass and not prefers_a_table:

@@ -1,7 +1,7 @@
 """Find an FAQ's entries, and the first vector of each one's own token."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,11 @@ from esim_jax.data.pairs import Pair, sentence_key
 from esim_jax.text.vocabulary import entry_word
 
 _ENTRY_SIZE = 3  # times a word's, so that the token outweighs the entry's name
+
+
+def recur(answers: Sequence[Hashable]) -> bool:
+    """Return whether an FAQ's entries have two questions or more each, on average."""
+    return 2 * len(set(answers)) <= len(answers)
 
 
 def find_entries(pairs: Sequence[Pair], held_out: Sequence[Pair]) -> tuple[list[str], list[str]]:

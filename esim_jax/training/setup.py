@@ -36,7 +36,7 @@ from esim_jax.text.vocabulary import (
 from esim_jax.training import auto
 from esim_jax.training.corpora import load_corpora
 from esim_jax.training.distillation import Labeller
-from esim_jax.training.entries import entry_vectors, find_entries
+from esim_jax.training.entries import entry_vectors, find_entries, recur
 from esim_jax.training.splits import Splits
 from esim_jax.training.targets import check_match_label, find_labels, taught_labels
 
@@ -179,6 +179,10 @@ def _first_weights(
         network = build_network(config.model, num_rows, len(spec.labels), subclass=spec.network)
         seed = np.uint32(config.seed)
         params = jax.device_get(initial_params(network, vocabulary.frozen_size, seed))
+        # Entries' tokens classify well from the start, so the layers begin by adding nothing. On
+        # other data, a layer of zeros drives every tanh below it to its limit, and none learns.
+        if config.model.cosine and vocabulary.entries and recur(corpus.keys[:, 1].tolist()):
+            params["output"] = jax.tree.map(np.zeros_like, params["output"])
     entry_words = list(vocabulary.entry_words.values())
     if entry_words:
         lexicon, _ = vocabulary.look_up(corpus.words)
