@@ -70,7 +70,7 @@ def add_rank_flags(parser: argparse.ArgumentParser) -> None:
     add("--candidates", metavar="FILE", help=f"{about} (default: an FAQ's own entries)")
     add("--top", type=int, metavar="K", help="show only the best K")
     add("--min-score", type=float, default=0, metavar="S", help="leave out what scores less")
-    about = "with --top and over 1,000 candidates, score the nearest N (default: 100; 0 for all)"
+    about = "with --top and over 1,000 candidates, score the nearest N (default: 200; 0 for all)"
     add("--shortlist", type=int, metavar="N", help=about)
     add("--json", action="store_true", help="print a JSON list for each query")
     shared.add_read_options(parser)

@@ -5,7 +5,7 @@ from jaxtyping import Float, Int
 
 from esim_jax.inference.scorer import Scorer
 
-SHORTLIST = 100
+SHORTLIST = 200
 MAX_CANDIDATES_SCORED_WHOLE = 1000
 
 
