@@ -135,6 +135,11 @@ class Ours(Contender):
 
         return steps * self._config.train.batch_size / _seconds(run)
 
+    def dev_accuracy(self) -> float:
+        """Score dev with the weights as trained so far."""
+        predicted = self._trainer.scorer().log_probabilities(self._dev).argmax(axis=1)
+        return float(np.mean(predicted == self._dev.corpus.labels))
+
     def score(self, path: Path) -> float:
         start = time.perf_counter()
         count = len(

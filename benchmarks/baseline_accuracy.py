@@ -1,0 +1,121 @@
+"""Compare the dev accuracy of `snli_paper` with the PyTorch baseline's, over several seeds.
+
+python -m benchmarks.baseline_accuracy [--epochs 8] [--seeds 0 1 2]
+
+Dev accuracy swings from step to step, so a run's score is the mean of ten evaluations, spread over
+its last epoch. Both sides keep their first learning rate. Finished runs are kept.
+`--config.KEY=VALUE` names the data and the vectors.
+"""
+
+import argparse
+import functools
+import itertools
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.contenders import Ours
+from esim_jax.cli.train import parse_overrides
+from esim_jax.config import Config
+from esim_jax.config_loading import freeze
+from esim_jax.errors import EsimError
+from esim_jax.training.splits import Splits
+
+_EVALUATIONS = 10
+
+
+def evaluation_steps(steps_per_epoch: int, epochs: int) -> list[int]:
+    """Return the steps after which dev is scored. The last one ends the run."""
+    ends = np.linspace((epochs - 1) * steps_per_epoch, epochs * steps_per_epoch, _EVALUATIONS + 1)
+    return sorted({math.ceil(end) for end in ends[1:]})
+
+
+def ours(config: Config, steps: Sequence[int], scratch: Path) -> list[float]:
+    """Train this package's model, and return its dev accuracy at each of the steps."""
+    contender = Ours(config, scratch)
+    accuracies = []
+    for done, step in itertools.pairwise([0, *steps]):
+        contender.train(step - done)
+        accuracies.append(contender.dev_accuracy())
+    return accuracies
+
+
+def pytorch(config: Config, steps: Sequence[int]) -> list[float]:
+    """Train the baseline, and return its dev accuracy at each of the steps."""
+    import torch
+
+    from benchmarks.torch_esim import LABELS, TOKEN, Pair, Run
+
+    def read(split: str) -> list[Pair]:
+        return [
+            (TOKEN.findall(premise), TOKEN.findall(hypothesis), LABELS.index(label))
+            for premise, hypothesis, label, *_ in Splits(config).given(split)
+            if label
+        ]
+
+    torch.manual_seed(config.seed)
+    torch.set_flush_denormal(True)
+    settings = argparse.Namespace(
+        seed=config.seed,
+        style="tuned",
+        device="cpu",
+        vectors=Path(config.vectors.path),
+        embedding=config.model.embedding,
+    )
+    pairs = read("train")
+    run = Run(pairs, settings)
+    train = run.encode(pairs)
+    dev = run.encode(read("dev"))
+    counter = itertools.count(1)
+    accuracies: list[float] = []
+
+    def after_step(*_: object) -> None:
+        if next(counter) in steps:
+            accuracy, _speed = run.score(dev, 128)
+            accuracies.append(accuracy)
+            run.model.train()
+
+    run.adam.register_step_post_hook(after_step)
+    while len(accuracies) < len(steps):
+        run.train(train, config.train.batch_size, max_steps=0)
+    return accuracies
+
+
+def scores(config: Config, epochs: int, workdir: Path) -> list[float]:
+    """Return the mean dev accuracy, in percent, of this package and of the baseline."""
+    count = sum(1 for pair in Splits(config).given("train") if pair.label)
+    steps = evaluation_steps(math.ceil(count / config.train.batch_size), epochs)
+    workdir.mkdir(parents=True, exist_ok=True)
+    means = []
+    for name, side in ("ours", functools.partial(ours, scratch=workdir)), ("pytorch", pytorch):
+        path = workdir / f"{name}_{count}_pairs_{epochs}_epochs_seed_{config.seed}.json"
+        if not path.exists():
+            path.write_text(json.dumps(side(config, steps)))
+        means.append(100 * float(np.mean(json.loads(path.read_text()))))
+    return means
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--workdir", type=Path, default=Path("runs/baseline_accuracy"))
+    parser.add_argument("--epochs", type=int, default=8)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    flags, overrides = parser.parse_known_args(arguments)
+    rows = {}
+    try:
+        for seed in flags.seeds:
+            config = freeze("snli_paper", {**parse_overrides(overrides), "seed": seed})
+            rows[str(seed)] = scores(config, flags.epochs, flags.workdir)
+    except EsimError as error:
+        parser.exit(2, f"error: {error}\n")
+    rows["Mean"] = np.mean(list(rows.values()), axis=0).tolist()
+    print("| Seed | esim-jax | PyTorch |\n| --- | --- | --- |")
+    for name, (our_score, their_score) in rows.items():
+        print(f"| {name} | {our_score:.1f} | {their_score:.1f} |")
+
+
+if __name__ == "__main__":
+    main()
