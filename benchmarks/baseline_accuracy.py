@@ -8,7 +8,6 @@ its last epoch. Both sides keep their first learning rate. Finished runs are kep
 """
 
 import argparse
-import functools
 import itertools
 import json
 import math
@@ -43,7 +42,7 @@ def ours(config: Config, steps: Sequence[int], scratch: Path) -> list[float]:
     return accuracies
 
 
-def pytorch(config: Config, steps: Sequence[int]) -> list[float]:
+def pytorch(config: Config, steps: Sequence[int], splits: Splits) -> list[float]:
     """Train the baseline, and return its dev accuracy at each of the steps."""
     import torch
 
@@ -52,7 +51,7 @@ def pytorch(config: Config, steps: Sequence[int]) -> list[float]:
     def read(split: str) -> list[Pair]:
         return [
             (TOKEN.findall(premise), TOKEN.findall(hypothesis), LABELS.index(label))
-            for premise, hypothesis, label, *_ in Splits(config).given(split)
+            for premise, hypothesis, label, *_ in splits.given(split)
             if label
         ]
 
@@ -86,14 +85,19 @@ def pytorch(config: Config, steps: Sequence[int]) -> list[float]:
 
 def scores(config: Config, epochs: int, workdir: Path) -> list[float]:
     """Return the mean dev accuracy, in percent, of this package and of the baseline."""
-    count = sum(1 for pair in Splits(config).given("train") if pair.label)
+    splits = Splits(config)
+    count = sum(1 for pair in splits.given("train") if pair.label)
     steps = evaluation_steps(math.ceil(count / config.train.batch_size), epochs)
     workdir.mkdir(parents=True, exist_ok=True)
+    sides = {
+        "ours": lambda: ours(config, steps, workdir),
+        "pytorch": lambda: pytorch(config, steps, splits),
+    }
     means = []
-    for name, side in ("ours", functools.partial(ours, scratch=workdir)), ("pytorch", pytorch):
+    for name, side in sides.items():
         path = workdir / f"{name}_{count}_pairs_{epochs}_epochs_seed_{config.seed}.json"
         if not path.exists():
-            path.write_text(json.dumps(side(config, steps)))
+            path.write_text(json.dumps(side()))
         means.append(100 * float(np.mean(json.loads(path.read_text()))))
     return means
 
