@@ -11,6 +11,7 @@ import argparse
 import itertools
 import json
 import math
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -93,9 +94,10 @@ def scores(config: Config, epochs: int, workdir: Path) -> list[float]:
         "ours": lambda: ours(config, steps, workdir),
         "pytorch": lambda: pytorch(config, steps, splits),
     }
+    digest = zlib.crc32(repr(config).encode())  # so that other settings get other runs
     means = []
     for name, side in sides.items():
-        path = workdir / f"{name}_{count}_pairs_{epochs}_epochs_seed_{config.seed}.json"
+        path = workdir / f"{name}_{epochs}_epochs_seed_{config.seed}_{digest:08x}.json"
         if not path.exists():
             path.write_text(json.dumps(side()))
         means.append(100 * float(np.mean(json.loads(path.read_text()))))

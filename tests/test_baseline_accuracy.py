@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 import esim_jax
+from benchmarks import baseline_accuracy
 from benchmarks.baseline_accuracy import evaluation_steps
 from esim_jax.cli.main import main
+from esim_jax.config_loading import freeze
 
 
 def test_the_evaluations_are_spread_over_the_last_epoch():
@@ -36,3 +38,18 @@ def test_our_side_scores_as_the_trainer_does_and_the_table_has_the_means(files, 
     assert main(["train", "--config=snli_paper", *flags]) == 0
     report = esim_jax.load(tmp_path / "run").evaluate(files / "dev.tsv")
     assert ours[-1] == pytest.approx(report["accuracy"])
+
+
+def test_a_finished_run_is_reused_only_for_the_same_settings(files, tmp_path, monkeypatch):
+    accuracies = iter([0.25, 0.5, 0.75, 1.0])
+    for side in "ours", "pytorch":
+        monkeypatch.setattr(baseline_accuracy, side, lambda *_: [next(accuracies)])
+
+    def scores(vectors):
+        settings = {"data.train": str(files / "train.tsv"), "vectors.path": vectors}
+        settings["data.dev"] = str(files / "dev.tsv")
+        return baseline_accuracy.scores(freeze("snli_paper", settings), 1, tmp_path)
+
+    assert scores("first.txt") == [25, 50]
+    assert scores("second.txt") == [75, 100]
+    assert scores("first.txt") == [25, 50]
