@@ -11,17 +11,18 @@ import argparse
 import itertools
 import json
 import math
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.contenders import Ours
+from esim_jax.cache import digest_of
 from esim_jax.cli.train import parse_overrides
 from esim_jax.config import Config
 from esim_jax.config_loading import freeze
 from esim_jax.errors import EsimError
+from esim_jax.training.resuming import vectors_digest
 from esim_jax.training.splits import Splits
 
 _EVALUATIONS = 10
@@ -84,6 +85,12 @@ def pytorch(config: Config, steps: Sequence[int], splits: Splits) -> list[float]
     return accuracies
 
 
+def _run_digest(config: Config, splits: Splits) -> str:
+    """Return the digest by which a finished run is known: of its settings, pairs and vectors."""
+    pairs = [[pair[:3] for pair in splits.given(split)] for split in ("train", "dev")]
+    return digest_of(repr(config), pairs, vectors_digest(config.vectors.path))
+
+
 def scores(config: Config, epochs: int, workdir: Path) -> list[float]:
     """Return the mean dev accuracy, in percent, of this package and of the baseline."""
     splits = Splits(config)
@@ -94,10 +101,10 @@ def scores(config: Config, epochs: int, workdir: Path) -> list[float]:
         "ours": lambda: ours(config, steps, workdir),
         "pytorch": lambda: pytorch(config, steps, splits),
     }
-    digest = zlib.crc32(repr(config).encode())  # so that other settings get other runs
+    digest = _run_digest(config, splits)
     means = []
     for name, side in sides.items():
-        path = workdir / f"{name}_{epochs}_epochs_seed_{config.seed}_{digest:08x}.json"
+        path = workdir / f"{name}_{epochs}_epochs_seed_{config.seed}_{digest[:16]}.json"
         if not path.exists():
             path.write_text(json.dumps(side()))
         means.append(100 * float(np.mean(json.loads(path.read_text()))))

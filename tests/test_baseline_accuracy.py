@@ -1,6 +1,7 @@
 """The comparison of accuracy with the PyTorch baseline."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -40,16 +41,27 @@ def test_our_side_scores_as_the_trainer_does_and_the_table_has_the_means(files, 
     assert ours[-1] == pytest.approx(report["accuracy"])
 
 
-def test_a_finished_run_is_reused_only_for_the_same_settings(files, tmp_path, monkeypatch):
+@pytest.mark.parametrize("changed", ["setting", "train", "dev", "vectors"])
+def test_a_finished_run_is_reused_until_something_changes(changed, files, tmp_path, monkeypatch):
     accuracies = iter([0.25, 0.5, 0.75, 1.0])
     for side in "ours", "pytorch":
         monkeypatch.setattr(baseline_accuracy, side, lambda *_: [next(accuracies)])
+    paths = {split: shutil.copy(files / f"{split}.tsv", tmp_path) for split in ("train", "dev")}
+    vectors = tmp_path / "vectors.txt"
+    vectors.write_text("chef 1 0\n")
+    settings = {f"data.{split}": path for split, path in paths.items()}
+    settings["vectors.path"] = str(vectors)
 
-    def scores(vectors):
-        settings = {"data.train": str(files / "train.tsv"), "vectors.path": vectors}
-        settings["data.dev"] = str(files / "dev.tsv")
+    def scores():
         return baseline_accuracy.scores(freeze("snli_paper", settings), 1, tmp_path)
 
-    assert scores("first.txt") == [25, 50]
-    assert scores("second.txt") == [75, 100]
-    assert scores("first.txt") == [25, 50]
+    assert scores() == [25, 50]
+    assert scores() == [25, 50]
+    if changed == "setting":
+        settings["model.dropout"] = 0.1
+    elif changed == "vectors":
+        vectors.write_text("chef 0 1\n")
+    else:
+        path = Path(paths[changed])
+        path.write_text(path.read_text().replace("chef", "cook"))
+    assert scores() == [75, 100]
