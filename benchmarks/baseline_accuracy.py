@@ -22,6 +22,7 @@ from esim_jax.cli.train import parse_overrides
 from esim_jax.config import Config
 from esim_jax.config_loading import freeze
 from esim_jax.errors import EsimError
+from esim_jax.runtime import keep_freed_memory
 from esim_jax.training.resuming import vectors_digest
 from esim_jax.training.splits import Splits
 
@@ -117,6 +118,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     flags, overrides = parser.parse_known_args(arguments)
+    keep_freed_memory()  # before reading the pairs starts a thread
     rows = {}
     try:
         for seed in flags.seeds:

@@ -21,6 +21,7 @@ from esim_jax.config_loading import freeze
 from esim_jax.data.pairs import Pair
 from esim_jax.errors import EsimError
 from esim_jax.logs import showing_logs
+from esim_jax.runtime import prepare_process
 from esim_jax.training.run import train
 from esim_jax.training.splits import Splits
 
@@ -85,6 +86,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--workdir", type=Path, default=Path("runs/learning_curve"))
     parser.add_argument("--divisors", type=int, nargs="+", default=[16, 4, 1])
     flags, overrides = parser.parse_known_args(arguments)
+    prepare_process()  # before reading the pairs starts a thread
     try:
         curve = run(flags.divisors, flags.workdir, parse_overrides(overrides))
     except EsimError as error:

@@ -20,6 +20,7 @@ from esim_jax.data.corpus import build_corpus
 from esim_jax.data.pairs import Pair
 from esim_jax.errors import EsimError
 from esim_jax.logs import showing_logs
+from esim_jax.runtime import prepare_process
 from esim_jax.text.tokenizers import Words
 from esim_jax.text.vocabulary import Vocabulary
 from esim_jax.training.run import train
@@ -139,6 +140,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     about = f"config files, or any of {', '.join(RUNS)} (default: the paper's table)"
     parser.add_argument("--rows", nargs="+", metavar="NAME", help=about)
     flags, overrides = parser.parse_known_args(arguments)
+    prepare_process()  # before reading the pairs starts a thread
     published = {members[0]: score for _, members, score in ROWS if len(members) == 1}
     rows = [(name, [name], published.get(name)) for name in flags.rows] if flags.rows else ROWS
     try:

@@ -58,7 +58,8 @@ def keep_freed_memory() -> None:
     """Make glibc reuse large blocks of memory.
 
     XLA's CPU runtime allocates its scratch space anew at every step. By default glibc hands such
-    a block back to the system, and every page of it then faults again.
+    a block back to the system, and every page of it then faults again. Call this before any
+    thread starts: an arena that a thread already has stays in use.
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
