@@ -47,30 +47,12 @@ def ours(config: Config, steps: Sequence[int], scratch: Path) -> list[float]:
 
 def pytorch(config: Config, steps: Sequence[int], splits: Splits) -> list[float]:
     """Train the baseline, and return its dev accuracy at each of the steps."""
-    import torch
+    from benchmarks.baseline_recipe import read, start
 
-    from benchmarks.torch_esim import LABELS, TOKEN, Pair, Run
-
-    def read(split: str) -> list[Pair]:
-        return [
-            (TOKEN.findall(premise), TOKEN.findall(hypothesis), LABELS.index(label))
-            for premise, hypothesis, label, *_ in splits.given(split)
-            if label
-        ]
-
-    torch.manual_seed(config.seed)
-    torch.set_flush_denormal(True)
-    settings = argparse.Namespace(
-        seed=config.seed,
-        style="tuned",
-        device="cpu",
-        vectors=Path(config.vectors.path),
-        embedding=config.model.embedding,
-    )
-    pairs = read("train")
-    run = Run(pairs, settings)
+    pairs = read(splits, "train")
+    run = start(config, pairs)
     train = run.encode(pairs)
-    dev = run.encode(read("dev"))
+    dev = run.encode(read(splits, "dev"))
     counter = itertools.count(1)
     accuracies: list[float] = []
 
