@@ -15,14 +15,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.paper_table import correctness
-from esim_jax.api.model import load
+from esim_jax.api.fitting import train
+from esim_jax.api.loading import load
 from esim_jax.cli.train import parse_overrides
 from esim_jax.config_loading import freeze
 from esim_jax.data.pairs import Pair
 from esim_jax.errors import EsimError
 from esim_jax.logs import showing_logs
 from esim_jax.runtime import prepare_process
-from esim_jax.training.run import train
 from esim_jax.training.splits import Splits
 
 _PUBLISHED_PAIRS = 549_367

@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from esim_jax.api.model import Model, evaluate_pairs, load
+from esim_jax.api.fitting import train
+from esim_jax.api.loading import load
+from esim_jax.api.model import Model, evaluate_pairs
 from esim_jax.cli.train import parse_overrides
 from esim_jax.config import Config
 from esim_jax.config_loading import freeze, network_in
@@ -23,7 +25,6 @@ from esim_jax.logs import showing_logs
 from esim_jax.runtime import prepare_process
 from esim_jax.text.tokenizers import Words
 from esim_jax.text.vocabulary import Vocabulary
-from esim_jax.training.run import train
 from esim_jax.training.splits import Splits
 
 RUNS: dict[str, tuple[str, dict[str, str]]] = {

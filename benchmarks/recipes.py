@@ -35,7 +35,6 @@ TASKS = {
     ),
     "custom_mrpc": Task("custom", "matching/mrpc_train.txt", {"matching/mrpc_dev.txt": "accuracy"}),
     "custom_sick": Task("custom", "sick/SICK_train.txt", {"sick/SICK_trial.txt": "accuracy"}),
-    "clinc": Task("rank", "matching/clinc_train.tsv", {"matching/clinc_dev.tsv.gz": "top_1"}),
     "wikiqa": Task("rank", "matching/wikiqa_train.tsv", {"matching/wikiqa_dev.tsv": "map"}),
 }
 

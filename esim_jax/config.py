@@ -160,7 +160,7 @@ class Config:
     """A checked, immutable config."""
 
     seed: Seed = 0  # all randomness: weights, order, dropout, the held-out share
-    task: Literal["", "match", "rank", "similarity"] = ""  # whose values "auto" stands for
+    task: Literal["", "match", "rank", "similarity", "faq"] = ""  # what the model is for
     data: DataConfig = field(default_factory=DataConfig)
     vectors: VectorsConfig = field(default_factory=VectorsConfig)
     model: ModelConfig = field(default_factory=ModelConfig)

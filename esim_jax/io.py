@@ -15,6 +15,7 @@ from esim_jax.errors import EsimError, brief
 PathLike = str | os.PathLike[str]
 
 STDIN = "-"
+PARTIAL_NAMES = f".{'[0-9a-f]' * 16}.partial"  # the pattern of `partial_name`
 MAX_ROW_BYTES = 1 << 20
 MAX_EMPTY_LINES = 1 << 20  # a whole spreadsheet of them, beyond ten for each other line
 

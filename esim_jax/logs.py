@@ -2,9 +2,10 @@
 
 import contextlib
 import io
+import itertools
 import logging
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -13,6 +14,7 @@ progress_log = logging.getLogger("esim_jax.progress")
 
 T = TypeVar("T")
 
+_MAX_NAMES_SHOWN = 10
 _SECONDS_BETWEEN_LINES = 15
 _LINE = "{desc}: {n:,} of {total:,}{unit}{postfix}, {rate_noinv_fmt}, {remaining} left"
 _LINE_WITHOUT_TOTAL = "{desc}: {n:,}{unit}{postfix}, {rate_noinv_fmt}"
@@ -115,3 +117,9 @@ def root_logger_left_alone() -> Iterator[None]:
 def printable(text: str) -> str:
     """Escape control characters, so that users' text cannot drive the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def some(names: Collection[str], max_characters: int = 40) -> str:
+    """Return the first few of some names, for a message."""
+    shown = [repr(name[:max_characters]) for name in itertools.islice(names, _MAX_NAMES_SHOWN)]
+    return ", ".join(shown + ["..."] * (len(names) > _MAX_NAMES_SHOWN))

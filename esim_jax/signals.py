@@ -29,3 +29,11 @@ def interrupt_soon() -> None:
     timer = threading.Timer(0.05, signal.pthread_kill, arguments)
     timer.daemon = True
     timer.start()
+
+
+class Interrupted(KeyboardInterrupt):
+    """Training was asked to stop, and has saved."""
+
+    def __init__(self, signal_number: int, step: int) -> None:
+        super().__init__(f"stopped and saved at step {step}; run the same command again to go on")
+        self.signal_number = signal_number

@@ -21,7 +21,7 @@ _CHECKED = [
     "batch",
     "data.batching",
     "data.packing",
-    "inference.metrics",
+    "metrics",
     "model",
     "training.loss",
     "training.step",

@@ -6,7 +6,7 @@ import pytest
 import esim_jax
 from esim_jax.config import ReadOptions
 from esim_jax.data.labels import NLI_LABELS
-from esim_jax.inference.metrics import classification_metrics, roc_auc, wilson_interval
+from esim_jax.metrics import classification_metrics, roc_auc, wilson_interval
 from esim_jax.tables.pairs import load_pairs
 from tests.helpers import metrics, probabilities
 

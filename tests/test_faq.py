@@ -8,10 +8,10 @@ import pytest
 import scipy.special
 
 import esim_jax
+from esim_jax import calibration
 from esim_jax.cli.main import main
 from esim_jax.data.negatives import Negatives
 from esim_jax.data.pairs import Pair
-from esim_jax.inference import calibration
 from esim_jax.inference.scorer import Scorer
 from esim_jax.storage.folder import read_spec
 from tests.helpers import flags_of, metrics, served, tokenised

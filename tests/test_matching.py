@@ -19,7 +19,7 @@ from esim_jax.data.pairs import Pair
 from esim_jax.errors import EsimError
 from esim_jax.inference.baseline import lexical_baseline
 from esim_jax.inference.gold import Gold
-from esim_jax.inference.metrics import best_threshold, ranking_metrics
+from esim_jax.metrics import best_threshold, ranking_metrics
 from esim_jax.model.matching import exact_match
 from esim_jax.model.packed.fast_path import token_inputs
 from esim_jax.storage.folder import read_spec

@@ -1,33 +1,26 @@
 """A scikit-learn estimator over two columns of text."""
 
-import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
 
 from esim_jax.api.fitting import fit
 from esim_jax.config_loading import ConfigLike, freeze
 from esim_jax.data.grades import are_relevance_grades
 from esim_jax.data.labels import match_labels, normalize_label
 from esim_jax.data.pairs import Pair, Roles
-from esim_jax.errors import EsimError
 from esim_jax.storage.migrate import migrate_config
 from esim_jax.tables import memory
 from esim_jax.tables.pairs import Data, load_pairs
 from esim_jax.tables.table import Table
 
-_BASES: Any = ()
-with contextlib.suppress(ImportError):  # without it, `from esim_jax import *` must still work
-    from sklearn.base import BaseEstimator, ClassifierMixin
-    from sklearn.utils.multiclass import check_classification_targets
-    from sklearn.utils.validation import check_is_fitted
 
-    _BASES = ClassifierMixin, BaseEstimator
-
-
-class ESIMClassifier(*_BASES):  # type: ignore[misc]
+class ESIMClassifier(ClassifierMixin, BaseEstimator):
     """A scikit-learn classifier of sentence pairs.
 
     A search can vary one setting by its key: `{"settings__model.dropout": [0.1, 0.3]}`.
@@ -56,8 +49,6 @@ class ESIMClassifier(*_BASES):  # type: ignore[misc]
         settings: Mapping[str, Any] | None = None,
         verbose: bool = False,
     ) -> None:
-        if not _BASES:
-            raise EsimError("ESIMClassifier needs scikit-learn: pip install scikit-learn")
         self.config = config
         self.settings = settings
         self.verbose = verbose
@@ -85,8 +76,8 @@ class ESIMClassifier(*_BASES):  # type: ignore[misc]
     def fit(self, X: Data, y: Any) -> Self:
         """Train on the pairs whose label in `y` is not missing. A failure changes nothing."""
         config = freeze(self.config, self.settings)
-        if config.task == "similarity":
-            raise ValueError("the config similarity learns grades, not classes; use esim_jax.fit")
+        if config.task in ("similarity", "faq"):
+            raise ValueError(f"the config {config.task} learns no classes; use esim_jax.fit")
         pairs = list(load_pairs(X, config.data, labels="none"))
         values = np.asarray(y, dtype=object).ravel().tolist()  # as text, NaN would be a class
         if len(pairs) != len(values):

@@ -1,4 +1,4 @@
-"""Train from Python objects."""
+"""Train from Python."""
 
 import contextlib
 import hashlib
@@ -7,19 +7,19 @@ import tempfile
 from collections.abc import Mapping
 from typing import Any
 
-from esim_jax.api.model import Model, load
+from esim_jax.api.loading import load
+from esim_jax.api.running import start
 from esim_jax.config import Config
 from esim_jax.config_loading import ConfigLike, flatten, freeze, network_in
 from esim_jax.data.labels import label_reader, normalize_label
 from esim_jax.data.pairs import Roles
 from esim_jax.io import PathLike, locate, write_bytes
 from esim_jax.logs import showing_logs
+from esim_jax.runtime import prepare_process
+from esim_jax.signals import Interrupted
 from esim_jax.tables import memory
-from esim_jax.tables.pairs import Data
+from esim_jax.tables.pairs import Data, label_kind
 from esim_jax.tables.table import Table
-from esim_jax.training.run import run
-from esim_jax.training.splits import label_kind
-from esim_jax.training.stopping import Interrupted
 
 
 def fit(
@@ -31,7 +31,7 @@ def fit(
     workdir: PathLike | None = None,
     network: type | None = None,
     verbose: bool = True,
-) -> Model:
+) -> Any:
     """Train a model, and return its best checkpoint. This changes no setting of the process.
 
     Args:
@@ -45,7 +45,7 @@ def fit(
         verbose: Whether to show progress and the log on standard error.
 
     Returns:
-        The model.
+        A `Model`, or for an FAQ a `Router`.
 
     Example:
         >>> pairs = [(f"Room {n} is free.", "It is free.", ["yes", "no"][n % 2]) for n in range(20)]
@@ -76,7 +76,7 @@ def fit(
                 files = (str(path),)
             frozen = freeze(frozen, {f"data.{split}": files})
         try:
-            run(frozen, folder, tables, flags=flatten(settings or {}), network=network)
+            start(frozen, folder, tables=tables, flags=flatten(settings or {}), network=network)
         except Interrupted:
             if workdir:
                 raise
@@ -84,6 +84,40 @@ def fit(
                 "stopped, and nothing was kept; give fit a workdir= to keep a run and resume it"
             ) from None
         return load(folder, network=network)
+
+
+def train(config: ConfigLike, workdir: PathLike, *, network: type | None = None) -> None:
+    """Train in a workdir, or go on with the run that is there. `load(workdir)` gives the result.
+
+    This sets up the process as the command does: JAX's compilation cache, the CPU's allocator, and
+    `jax.distributed` in a cluster. Progress goes to the `esim_jax` logger at INFO.
+
+    Args:
+        config: A shipped config's name, a config file, or a `ConfigDict`.
+        workdir: A local folder, or one in a bucket.
+        network: A subclass of `ESIM` to train in its place. A config file may define it instead,
+            as `Network`.
+
+    Raises:
+        EsimError: For bad settings or data, or a workdir that holds a different run.
+        KeyboardInterrupt: After saving, on Ctrl-C, SIGTERM or SIGHUP.
+
+    Example:
+        >>> config = esim_jax.load_config("demo")
+        >>> config.train.max_steps = 1
+        >>> esim_jax.train(config, "runs/demo")
+        >>> esim_jax.load("runs/demo").labels
+        ('entailment', 'neutral', 'contradiction')
+    """
+    network = network or network_in(config)
+    start(freeze(config), workdir, network=network, before_training=_set_up_process)
+
+
+def _set_up_process() -> None:
+    prepare_process()
+    from esim_jax import distributed
+
+    distributed.join_hosts()
 
 
 def _as_json_lines(table: Table, config: Config) -> bytes:

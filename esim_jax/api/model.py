@@ -1,10 +1,7 @@
 """A trained model, as Python callers and the commands use it."""
 
-import dataclasses
 import itertools
-import os
 import tempfile
-import typing
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from esim_jax.api.evaluation_data import labelled_pairs
-from esim_jax.config import Config, DType, ReadOptions
-from esim_jax.config_loading import freeze
+from esim_jax.config import DType
 from esim_jax.data.corpus import tokenize_side
 from esim_jax.data.labels import parse_label_map, require_positive
 from esim_jax.data.pairs import Pair, in_blocks
@@ -22,18 +18,18 @@ from esim_jax.errors import EsimError
 from esim_jax.inference.agreement import teacher_report
 from esim_jax.inference.evaluation import Evaluation, evaluate, to_predictions
 from esim_jax.inference.export.model_folder import export
-from esim_jax.inference.metrics import average, log_odds
+from esim_jax.inference.ranking import at_least, check_request
 from esim_jax.inference.results import Explanation, Prediction, Ranked
 from esim_jax.inference.scorer import Scorer, score_blocks
 from esim_jax.inference.shortlist import MAX_CANDIDATES_SCORED_WHOLE, SHORTLIST, Shortlist
 from esim_jax.io import PathLike, display_name, write_bytes
+from esim_jax.metrics import average, log_odds
 from esim_jax.model.esim import ESIM
 from esim_jax.model.network import Params
-from esim_jax.storage.folder import SHIPPED
 from esim_jax.storage.weights import read_model
 from esim_jax.tables import memory
 from esim_jax.tables.candidates import candidates_in_memory
-from esim_jax.tables.pairs import Data, load_pairs
+from esim_jax.tables.pairs import Data, load_pairs, read_options
 from esim_jax.text.trees import phrases
 
 
@@ -147,8 +143,7 @@ class Model:
 
         Args:
             query: The first text of each pair.
-            candidates: A list of texts, or a table with a column of them. By default, the entries
-                of the FAQ that the model was trained on.
+            candidates: A list of texts, or a table with a column of them.
             top_k: How many to return; by default all.
             min_score: Leave out the candidates that score less, which may be all of them.
             shortlist: With `top_k` and over 1,000 candidates, score only so many: the nearest by
@@ -165,10 +160,8 @@ class Model:
             [0, 1]
         """
         positive = self._positive("ranking")
-        if not isinstance(query, str):
-            raise EsimError("rank takes a query and a list of candidates, all of them strings")
-        if top_k is not None and top_k < 1:
-            raise EsimError(f"top_k (--top) is {top_k}; it must be at least 1")
+        grade_range = self._spec.grade_range
+        check_request(query, top_k, min_score, grade_range.high if grade_range else 1)
         if shortlist < 0:
             raise EsimError(f"shortlist is {shortlist}; it must be at least 0")
         texts = self._candidates(candidates, options)
@@ -176,13 +169,11 @@ class Model:
         is_long = len(texts) > MAX_CANDIDATES_SCORED_WHOLE
         if top_k and shortlist and is_long and self._spec.config.model.cosine:
             chosen = self._shortlist.choose(query, texts, max(shortlist, top_k))
-        log_probabilities, unreadable = self._scored(
-            self._read([(query, texts[i]) for i in chosen], {})
-        )
+        log_probabilities, unreadable = self._scored(Pair(query, texts[i]) for i in chosen)
         scores = np.where(unreadable, 0, self._scores(log_probabilities, positive)).tolist()
         order = np.lexsort((-log_odds(log_probabilities, positive), unreadable)).tolist()
         ranked = (Ranked(chosen[i], texts[chosen[i]], scores[i]) for i in order[:top_k])
-        return [item for item in ranked if not min_score or item.score >= min_score]
+        return at_least(min_score, ranked)
 
     def embed(self, texts: Data, **options: str) -> Float[np.ndarray, "texts width"]:
         """Return each text's unit vector, whose dot product with another's is their cosine.
@@ -195,11 +186,10 @@ class Model:
             An array with a row for each text. That of an unreadable text is zero.
 
         Example:
-            >>> faq = [(f"Where is parcel {n}?", "Tracking") for n in range(10)]
-            >>> faq += [(f"Is item {n} in stock?", "Stock") for n in range(10)]
+            >>> rows = [(f"Is item {n} here?", f"Item {n // 2}", n % 2) for n in range(20)]
             >>> settings = {"vectors.path": "", "model.hidden_size": 2, "train.max_steps": 1}
-            >>> ranker = esim_jax.fit(faq, "rank", settings, verbose=False)
-            >>> vectors = ranker.embed(["Where is my parcel?", "Tracking"])
+            >>> ranker = esim_jax.fit(rows, "rank", settings, verbose=False)
+            >>> vectors = ranker.embed(["Is item 3 here?", "Item 3"])
             >>> round(float(vectors[0] @ vectors[0]), 3)
             1.0
         """
@@ -336,7 +326,7 @@ class Model:
         if candidates is not None:
             return candidates_in_memory(candidates, read_options(options), self._spec.reading)
         if not self._spec.vocabulary.entries:
-            raise EsimError("give candidates (--candidates): only an FAQ's model has its own")
+            raise EsimError("give candidates (--candidates): only an FAQ's router has its own")
         return self._spec.vocabulary.entries
 
     def _scored(self, pairs: Iterable[Pair]) -> tuple[np.ndarray, np.ndarray]:
@@ -372,35 +362,8 @@ class Model:
         return self._scorers[0]
 
 
-def load(
-    path: PathLike | Sequence[PathLike] = SHIPPED,
-    /,
-    *more: PathLike,
-    dtype: DType = "float32",
-    network: type | None = None,
-) -> Model:
-    """Load a trained model. JAX does not start until the first prediction.
-
-    Args:
-        path: A workdir, for its best checkpoint; an exported folder; `hf://OWNER/NAME`; or
-            `builtin:nli`, the English model that ships with the package.
-        *more: Further models, whose probabilities are averaged. `path` may also be a list.
-        dtype: `bfloat16` scores faster on hardware that has the type.
-        network: The subclass of `ESIM` that a model was trained with.
-
-    Returns:
-        The model.
-
-    Example:
-        >>> model = esim_jax.load("builtin:nli")
-        >>> model.predict([("Two dogs play outside.", "The dogs are asleep.")])[0].prediction
-        'contradiction'
-    """
-    paths = [path, *more] if isinstance(path, str | os.PathLike) else [*path, *more]
-    if not paths:
-        raise EsimError("give at least one model to load")
-    if dtype not in typing.get_args(DType):
-        raise EsimError(f"dtype is {dtype!r}; choose from {', '.join(typing.get_args(DType))}")
+def read_models(paths: Sequence[PathLike], dtype: DType, network: type | None) -> Model:
+    """Read a model, or the members of an ensemble."""
     scorers = [Scorer(*read_model(one, network), dtype=dtype) for one in paths]
     first = scorers[0].spec
     for other_path, scorer in zip(paths, scorers, strict=True):
@@ -447,16 +410,6 @@ def evaluate_pairs(
     return taught | evaluation.report(by, member_names), evaluation
 
 
-def read_options(options: Mapping[str, str]) -> ReadOptions:
-    """Check a method's `**options`."""
-    known = [field.name for field in dataclasses.fields(ReadOptions)]
-    for key in options.keys() - set(known):
-        raise EsimError(f"{key} is no read option; choose from {', '.join(known)}")
-    if not options:
-        return ReadOptions()
-    return freeze(Config(), {f"data.{key}": value for key, value in options.items()}).data
-
-
 def _from_files(
     folders: list[dict[str, bytes]], dtype: DType = "float32", network: type | None = None
 ) -> Model:
@@ -466,4 +419,4 @@ def _from_files(
             for name, content in files.items():
                 write_bytes(Path(scratch, str(index), name), content)
         paths = [Path(scratch, str(index)) for index in range(len(folders))]
-        return load(paths, dtype=dtype, network=network)
+        return read_models(paths, dtype, network)

@@ -13,7 +13,7 @@ from esim_jax.data.pairs import Pair
 from esim_jax.data.soft_labels import has_teacher
 from esim_jax.errors import EsimError
 from esim_jax.io import display_name
-from esim_jax.storage.folder import SHIPPED, read_config, read_spec
+from esim_jax.storage.folder import SHIPPED, is_router, read_config, read_spec
 from esim_jax.tables.memory import FileNames
 
 
@@ -44,6 +44,11 @@ def run(flags: argparse.Namespace) -> None:
     if names[0] == SHIPPED and not flags.data:
         raise EsimError(f"{SHIPPED} ships without data; give --data FILE, or --model DIR")
     folders = shared.model_folders(flags)
+    if any(map(is_router, folders)):
+        from esim_jax.cli import faq
+
+        faq.evaluate(flags, folders)
+        return
     name, pairs = _read(flags, folders)
     model = shared.load_models(folders, flags)
     from esim_jax.api.model import evaluate_pairs

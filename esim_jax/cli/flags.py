@@ -5,16 +5,14 @@ import dataclasses
 import typing
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
+from esim_jax.api.loading import load
 from esim_jax.config import DType, ReadOptions
 from esim_jax.config_loading import load_network
 from esim_jax.errors import EsimError
 from esim_jax.runtime import leave_room_for_training, prepare_process
-from esim_jax.storage.folder import SHIPPED, model_folder, read_manifest
-
-if TYPE_CHECKING:
-    from esim_jax.api.model import Model
+from esim_jax.storage.folder import SHIPPED, is_router, model_folder, read_manifest
 
 
 def add_model(parser: argparse.ArgumentParser, *, several: bool, required: bool = False) -> None:
@@ -74,6 +72,7 @@ def model_names(flags: argparse.Namespace) -> list[str]:
 
 def model_folders(flags: argparse.Namespace, *, several: bool = True) -> list[Path]:
     """Return each model's folder, after checking that it is one."""
+    leave_room_for_training()  # every command comes here before it imports JAX
     if len(model_names(flags)) > 1 and not several:
         raise EsimError(f"{flags.command} takes one --model at a time")
     folders = list(map(model_folder, model_names(flags)))
@@ -82,11 +81,9 @@ def model_folders(flags: argparse.Namespace, *, several: bool = True) -> list[Pa
     return folders
 
 
-def load_models(folders: Sequence[Path], flags: argparse.Namespace) -> "Model":
-    """Set up the process, and load a model."""
-    leave_room_for_training()
-    prepare_process()
-    from esim_jax.api.model import load
-
+def load_models(folders: Sequence[Path], flags: argparse.Namespace) -> Any:
+    """Set up the process, and load a `Model` or a `Router`."""
+    if not any(map(is_router, folders)):
+        prepare_process()
     network = load_network(flags.network) if flags.network else None
     return load(folders, dtype=flags.dtype, network=network)

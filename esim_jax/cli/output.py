@@ -30,6 +30,8 @@ _ADDED = ("prediction", PROBABILITIES, "truncated", "unreadable")
 _INPUT_SCORE = "input_score"
 _ROWS_THAT_FIX_COLUMNS = 1000
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+# What could drive a terminal or reorder a line, and half surrogate pairs, which JSON can hold.
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _HARMLESS = re.compile(r"[-+]|[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?")
 
 
@@ -59,22 +61,33 @@ def write_predictions(rows: Rows, path: str | None, *, is_graded: bool) -> None:
     rows = _with_score_free(rows, is_graded)
     with writing(path) if path else contextlib.nullcontext(sys.stdout.buffer) as binary:
         if separator:
-            stream: Any = codecs.getwriter("utf-8")(binary, "backslashreplace")
-            _write_table(rows, stream, separator, is_graded)
+            _write_table(rows, _table_writer(binary, separator), is_graded)
         else:
             binary.writelines(_json_line(pair, result, is_graded) for pair, result in rows)
 
 
+def write_rows(rows: Iterable[Sequence[Any]], columns: Sequence[str], path: str) -> None:
+    """Write rows of fixed columns to a file that appears only once it is whole."""
+    separator = _SEPARATORS.get(PurePath(path).suffix.lower())
+    with writing(path) as binary:
+        if separator:
+            writer = _table_writer(binary, separator)
+            writer.writerows(map(_cell, row) for row in itertools.chain([columns], rows))
+        else:
+            binary.writelines(
+                json_value(dict(zip(columns, row, strict=True))) + b"\n" for row in rows
+            )
+
+
 def json_value(value: Any) -> bytes:
     """Serialise a value as valid JSON, in which NaN and infinity are null."""
-    if isinstance(value, str) and value.isascii():  # the same bytes, and far faster for long text
+    if isinstance(value, str) and value.isascii() and "\x7f" not in value:  # the same, far faster
         return msgspec.json.encode(value)
     try:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False, default=str)
     except ValueError:
         text = json.dumps(_finite(value), ensure_ascii=False, default=str)
-    # Half a surrogate pair, which JSON input can hold, goes back out as its JSON escape.
-    return text.encode(errors="backslashreplace")
+    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode()
 
 
 def _finite(value: Any) -> Any:
@@ -113,9 +126,12 @@ def _json_line(pair: Pair, result: Prediction, is_graded: bool) -> bytes:
     return b"{%b}\n" % b", ".join(members)
 
 
-def _write_table(
-    rows: Iterator[tuple[Pair, Prediction]], stream: IO[str], separator: str, is_graded: bool
-) -> None:
+def _table_writer(binary: IO[bytes], separator: str) -> Any:
+    stream = codecs.getwriter("utf-8")(binary, "backslashreplace")
+    return csv.writer(stream, delimiter=separator, lineterminator="\r\n")
+
+
+def _write_table(rows: Iterator[tuple[Pair, Prediction]], writer: Any, is_graded: bool) -> None:
     first = []
     size = 0
     for pair, result in itertools.islice(rows, _ROWS_THAT_FIX_COLUMNS):
@@ -126,7 +142,6 @@ def _write_table(
     if not first:
         return
     given = dict.fromkeys(column for pair, _ in first for column in pair.fields)
-    writer = csv.writer(stream, delimiter=separator, lineterminator="\r\n")
     writer.writerow(map(_cell, [*given, *_added_cells(first[0][1], is_graded)]))
     for pair, result in itertools.chain(first, rows):
         added = _added_cells(result, is_graded)

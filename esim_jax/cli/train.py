@@ -2,10 +2,12 @@
 
 import argparse
 import dataclasses
+import functools
 import logging
 from pathlib import Path
 from typing import Any
 
+from esim_jax.api.running import start
 from esim_jax.cli.flags import add_read_options, read_options
 from esim_jax.config import DATA_FILE_KEYS, Config, ReadOptions
 from esim_jax.config_loading import flatten, freeze, load_config, network_in
@@ -43,19 +45,22 @@ def run(flags: argparse.Namespace) -> None:
         if path != STDIN:
             with reading(path):  # a wrong path fails before JAX is imported
                 pass
-    prepare_process()
-    from esim_jax import distributed
-    from esim_jax.training.run import run
-
-    distributed.join_hosts(*cluster)
-    if not distributed.is_primary():
-        logging.getLogger("esim_jax").setLevel(logging.WARNING)
-    run(
+    start(
         config,
         flags.workdir or Path("runs", Path(flags.config).stem),
         flags=settings,
         network=network_in(flags.config),
+        before_training=functools.partial(_set_up_process, *cluster),
     )
+
+
+def _set_up_process(coordinator: str | None, count: int | None, index: int | None) -> None:
+    prepare_process()
+    from esim_jax import distributed
+
+    distributed.join_hosts(coordinator, count, index)
+    if not distributed.is_primary():
+        logging.getLogger("esim_jax").setLevel(logging.WARNING)
 
 
 def parse_overrides(arguments: list[str]) -> dict[str, Any]:

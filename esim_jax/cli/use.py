@@ -2,21 +2,21 @@
 
 import argparse
 import itertools
-import json
 import os
 import queue
 import sys
 import threading
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from esim_jax.cli import flags as shared
-from esim_jax.cli.output import Rows, check_columns, check_output, write_predictions
+from esim_jax.cli.output import Rows, check_columns, check_output, json_value, write_predictions
 from esim_jax.data.pairs import MAX_BLOCK_CHARACTERS, MAX_BLOCK_PAIRS, Pair, in_blocks
 from esim_jax.errors import EsimError
 from esim_jax.inference.results import Prediction, draw_explanation
 from esim_jax.io import STDIN, display_name, write_bytes
 from esim_jax.logs import ProgressBar, printable
-from esim_jax.storage.folder import read_manifest, read_reading
+from esim_jax.storage.folder import is_router, read_manifest, read_reading
 from esim_jax.tables.candidates import candidates_in_file, read_lines
 from esim_jax.tables.memory import FileNames
 from esim_jax.tables.pairs import load_pairs
@@ -49,7 +49,10 @@ def predict(flags: argparse.Namespace) -> None:
         pairs = load_pairs(files, shared.read_options(flags), labels="none", reading=reading)
     first = check_columns(next(pairs))  # a bad file fails before the model is loaded
     model = shared.load_models(folders, flags)
-    from esim_jax.api.model import predict_blocks
+    if is_router(folders[0]):
+        from esim_jax.faq.router import route_blocks as predict_blocks
+    else:
+        from esim_jax.api.model import predict_blocks  # type: ignore[assignment]
 
     is_live = not is_one_pair and flags.data in ([], [STDIN])
     blocks = (as_they_arrive if is_live else in_blocks)(itertools.chain([first], pairs))
@@ -67,7 +70,7 @@ def add_rank_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("queries", nargs="*", metavar="QUERY", help="with none, each line of standard input")
     about = "one text a line, or with --columns a table; - for standard input"
-    add("--candidates", metavar="FILE", help=f"{about} (default: an FAQ's own entries)")
+    add("--candidates", metavar="FILE", help=f"{about} (default: a router's own entries)")
     add("--top", type=int, metavar="K", help="show only the best K")
     add("--min-score", type=float, default=0, metavar="S", help="leave out what scores less")
     about = "with --top and over 1,000 candidates, score the nearest N (default: 200; 0 for all)"
@@ -91,31 +94,44 @@ def rank(flags: argparse.Namespace) -> None:
     limits = {"min_score": flags.min_score}
     if flags.shortlist is not None:
         limits["shortlist"] = flags.shortlist
+    answers = model.answers if is_router(folders[0]) else {}
     for query in flags.queries or read_lines(STDIN, flags.encoding):
         ranked = model.rank(query, candidates, flags.top, **limits)
+        rows = [item._asdict() for item in ranked]
+        for row in rows:
+            if row["text"] in answers:
+                row["answer"] = answers[row["text"]]
         if flags.json:
-            print(json.dumps([item._asdict() for item in ranked], ensure_ascii=False), flush=True)
-            continue
-        if len(flags.queries) != 1:
-            print(printable(query))
-        lines = [f"  {item.score:.3f}  {printable(item.text)}" for item in ranked]
-        print("\n".join(lines) or "  no answer", flush=True)
+            sys.stdout.buffer.write(json_value(rows) + b"\n")
+        else:
+            if len(flags.queries) != 1:
+                print(printable(query))
+            print(_format_ranking(rows))
+        sys.stdout.flush()
 
 
 def add_explain_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_model(parser, several=False)
-    parser.add_argument("premise", help="the first sentence")
-    parser.add_argument("hypothesis", help="the second sentence")
-    parser.add_argument("--output", required=True, metavar="FILE", help="a .png or .svg")
+    parser.add_argument("premise", help="the first sentence, or a router's question")
+    parser.add_argument("hypothesis", nargs="?", help="the second sentence, or a router's entry")
+    parser.add_argument("--output", metavar="FILE", help="a .png or .svg")
     shared.add_parses(parser)
 
 
 def explain(flags: argparse.Namespace) -> None:
-    """Draw how a model aligns two sentences."""
+    """Draw how a model aligns two sentences, or list a router's nearest examples."""
+    folders = shared.model_folders(flags, several=False)
+    if is_router(folders[0]):
+        from esim_jax.cli import faq
+
+        faq.explain(flags, shared.load_models(folders, flags))
+        return
+    if flags.hypothesis is None or not flags.output:
+        raise EsimError("give a premise and a hypothesis, each in quotes, and --output FILE")
     from esim_jax.inference.plots import picture_format  # Matplotlib is slow to import
 
     file_format = picture_format(flags.output)
-    model = shared.load_models(shared.model_folders(flags, several=False), flags)
+    model = shared.load_models(folders, flags)
     explanation = model.explain(flags.premise, flags.hypothesis, parses=tuple(flags.parses))
     write_bytes(flags.output, draw_explanation(explanation, file_format))
     print(_format_prediction(explanation.prediction))
@@ -168,6 +184,16 @@ def as_they_arrive(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
             raise items[-1]
         if items[-1] is None:
             return
+
+
+def _format_ranking(rows: list[dict[str, Any]]) -> str:
+    if not any(row["score"] for row in rows):  # an unreadable query scores 0 throughout
+        return "  no answer"
+    lines = []
+    for row in rows:
+        answer = f": {row['answer']}" if "answer" in row else ""
+        lines.append(f"  {row['score']:.3f}  {printable(row['text'] + answer)}")
+    return "\n".join(lines)
 
 
 def _format_prediction(result: Prediction) -> str:

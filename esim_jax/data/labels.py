@@ -78,12 +78,17 @@ def parse_cuts(text: str) -> list[float]:
     return sorted(map(float, cuts))
 
 
-def parse_label_map(text: str) -> dict[str, str]:
-    """Parse `old=new,old=new`. An old label may have commas."""
+def split_label_map(text: str) -> list[tuple[str, str]]:
+    """Split `old=new,old=new` into its names, as they are written. An old one may have commas."""
     entries = re.findall("([^=]*)=([^=,]*)(?:,|$)", text)
     if ",".join(map("=".join, entries)) != text:
         raise EsimError(f"the label map {text!r} must have the form old=new,old=new")
-    return {normalize_label(old): normalize_label(new) for old, new in entries}
+    return entries
+
+
+def parse_label_map(text: str) -> dict[str, str]:
+    """Parse `old=new,old=new` into normalised labels."""
+    return {normalize_label(old): normalize_label(new) for old, new in split_label_map(text)}
 
 
 def label_reader(options: ReadOptions, class_names: Sequence[str] = ()) -> Callable[[str], str]:

@@ -26,6 +26,7 @@ class Roles:
     premise_parse: str = ""
     hypothesis_parse: str = ""
     split: str = ""  # marks rows as train, dev or test
+    answer: str = ""  # what to reply, where the hypothesis is only the name of an FAQ's entry
     more_matches: tuple[str, ...] = ()  # for the same premise, beside the hypothesis
     negatives: tuple[str, ...] = ()  # non-matches for the same premise
     not_labels: tuple[str, ...] = ()  # the other columns of a table whose rows all match
@@ -60,7 +61,7 @@ class Pair(NamedTuple):
     origin: str = ""  # for messages: a file and a line
     split: str = ""  # what a column of splits says, if there is one
     roles: Roles = Roles()
-    teacher: Mapping[str, float] | None = None  # each label's probability, by `train.teacher`
+    teacher: Mapping[str, float] | None = None  # each label's probability, by a teacher
 
     @property
     def texts(self) -> tuple[str, str]:

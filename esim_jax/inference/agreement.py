@@ -8,8 +8,8 @@ import numpy as np
 from esim_jax.data.labels import MATCH, NON_MATCH, label_reader, match_labels
 from esim_jax.data.pairs import Pair, in_blocks
 from esim_jax.data.soft_labels import has_teacher, read_soft_labels
-from esim_jax.inference.metrics import average, correlations, log_odds
 from esim_jax.inference.scorer import Scorer, score_blocks
+from esim_jax.metrics import average, correlations, log_odds
 
 
 def teacher_report(scorers: Sequence[Scorer], name: str, pairs: Sequence[Pair]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from esim_jax.data.pairs import Pair, sentence_key
 from esim_jax.inference.gold import Gold
-from esim_jax.inference.metrics import METRIC_NAMES, classification_metrics, correlations
+from esim_jax.metrics import METRIC_NAMES, classification_metrics, correlations
 from esim_jax.text.tokenizers import tokenize
 
 _FOLDS = 5

@@ -16,10 +16,10 @@ from esim_jax.errors import EsimError
 from esim_jax.inference.baseline import lexical_baseline
 from esim_jax.inference.faq import with_entries
 from esim_jax.inference.gold import Gold, gold_of_pairs
-from esim_jax.inference.metrics import LogProbabilities, average
 from esim_jax.inference.results import Prediction
 from esim_jax.inference.scorer import Scorer, score_blocks
 from esim_jax.logs import ProgressBar
+from esim_jax.metrics import LogProbabilities, average
 from esim_jax.storage.spec import ModelSpec
 
 log = logging.getLogger(__name__)

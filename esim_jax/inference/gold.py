@@ -9,12 +9,12 @@ import numpy as np
 import scipy  # its parts are slow to import, and load on first use
 from jaxtyping import Bool, Shaped
 
+from esim_jax import calibration, metrics
 from esim_jax.data.corpus import sentence_hash
 from esim_jax.data.grades import GradeRange, are_relevance_grades, parse_grades
 from esim_jax.data.labels import is_number, match_labels, no_labels, positive_index
 from esim_jax.data.pairs import Pair
-from esim_jax.inference import calibration, metrics
-from esim_jax.inference.metrics import LogProbabilities
+from esim_jax.metrics import LogProbabilities
 from esim_jax.storage.spec import ModelSpec
 
 

@@ -15,8 +15,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from esim_jax.errors import EsimError
-from esim_jax.inference.metrics import METRIC_NAMES
 from esim_jax.io import PathLike, write_bytes
+from esim_jax.metrics import METRIC_NAMES
 
 log = logging.getLogger(__name__)
 

@@ -19,15 +19,13 @@ from esim_jax.distributed import is_primary
 from esim_jax.errors import EsimError, brief
 from esim_jax.io import is_remote, list_folder
 from esim_jax.logs import root_logger_left_alone
-from esim_jax.storage.folder import damaged
+from esim_jax.storage.folder import CHECKPOINTS, damaged
 from esim_jax.storage.migrate import migrate_checkpoint
 
 with root_logger_left_alone():  # Orbax logs while it is imported
     import orbax.checkpoint as ocp
 
 log = logging.getLogger(__name__)
-
-FOLDER = "checkpoints"
 
 _PROGRESS = "progress"
 
@@ -41,7 +39,7 @@ class Checkpoints:
 
     def __init__(self, workdir: Path) -> None:
         self._workdir = workdir
-        self._folder = epath.Path(workdir) / FOLDER
+        self._folder = epath.Path(workdir) / CHECKPOINTS
         self._saver: ocp.AsyncCheckpointer | None = None
         self._shapes: dict[Any, list[tuple[int, ...]]] = {}  # of the trees being saved, by folder
 
@@ -92,7 +90,9 @@ class Checkpoints:
                 return self._read(step, names)
             except DamagedCheckpointError as error:
                 if step == steps[-1]:
-                    raise damaged(self._workdir, FOLDER, f"none can be read ({error})") from error
+                    raise damaged(
+                        self._workdir, CHECKPOINTS, f"none can be read ({error})"
+                    ) from error
                 log.warning("checkpoint %d is damaged (%s); using the one before", step, error)
         raise EsimError(f"{self._workdir} has no checkpoint yet; let it train for longer")
 

@@ -5,9 +5,10 @@ import dataclasses
 import hashlib
 import json
 import mmap
+import re
 import shutil
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Literal
 
 import msgspec
@@ -15,8 +16,8 @@ import numpy as np
 
 from esim_jax import hub
 from esim_jax.cache import cached, file_digest
-from esim_jax.config import Config
-from esim_jax.config_loading import freeze, to_dict
+from esim_jax.config import DATA_FILE_KEYS, PATH_KEYS, Config
+from esim_jax.config_loading import flatten, freeze, to_dict
 from esim_jax.data.grades import GradeRange
 from esim_jax.data.pairs import Reading, Roles
 from esim_jax.errors import EsimError, UnknownSettingError, brief
@@ -33,6 +34,7 @@ CONFIG = "config.json"
 VOCABULARY = "vocabulary.json"
 WEIGHTS = "weights.safetensors"
 TEACHER_FOLDER = "teacher"
+CHECKPOINTS = "checkpoints"
 CARD = "README.md"
 ENTRIES = "entries.json"
 DEV_ROWS = "dev_rows.json"
@@ -41,6 +43,13 @@ SPEC_FILES = (
     MANIFEST, CONFIG, VOCABULARY, TABLE_FILE, WORDS_FILE, TOKENIZER_FILE, ENTRIES, DEV_ROWS,
     TRAINED_PAIRS,
 )  # fmt: skip
+
+# A router's files are named by their content, so the manifest alone switches to a new fit.
+ROUTER_FILE = re.compile(r"(router|questions)-[0-9a-f]{16}\.(safetensors|json)")
+REFIT_ADVICE = (
+    "Give all its questions, old and new, to the config faq, which fits in seconds: esim train "
+    "--config faq --config.data.train=OLD_FILE --config.data.train=NEW_FILE"
+)
 
 SHIPPED = "builtin:nli"
 SHIPPED_FOLDER = Path(__file__).absolute().parents[1] / "builtin" / "nli"
@@ -53,7 +62,7 @@ _KEYS_FOR_RUNTIMES = (
 _HUB_ADVICE = "Check the name, or give a folder that esim export wrote"
 _WRITE_BYTES = 1 << 24
 
-Kind = Literal["workdir", "model"]
+Kind = Literal["workdir", "model", "router"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +115,11 @@ def write_spec(
         network=spec.network_name,
         flags=spec.flags,
     )
+    write_manifest(folder, manifest)
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    """Write `manifest.json`."""
     _write_json(folder / MANIFEST, dataclasses.asdict(manifest))
 
 
@@ -116,8 +130,28 @@ def write_config(folder: Path, config: Config, **for_runtimes: Any) -> None:
 
 def update_config(folder: Path, config: Config) -> None:
     """Save a resumed run's config. The manifest goes first, so an earlier release refuses both."""
-    _write_json(folder / MANIFEST, dataclasses.asdict(read_manifest(folder)))
+    write_manifest(folder, read_manifest(folder))
     write_config(folder, config)
+
+
+def without_paths(config: Config) -> Config:
+    """Return a config that says nothing of where its data was, and only names its start."""
+    values = flatten(config)
+    names = {key: public_name(values[key]) for key in PATH_KEYS}
+    names |= dict.fromkeys([*DATA_FILE_KEYS, "data.archive"], "")
+    if config.data.train or config.data.archive:  # the named dataset is not its data
+        names["data.name"] = ""
+    return freeze(config, names)
+
+
+def public_name(path: str) -> str:
+    """Return a hub model's name, or the last part of a path."""
+    return path if hub.on_hub(path) else PurePath(path).name
+
+
+def is_router(path: PathLike) -> bool:
+    """Return whether a folder holds an FAQ router."""
+    return (model_folder(path) / MANIFEST).exists() and read_manifest(path).kind == "router"
 
 
 def model_folder(path: PathLike) -> Path:
@@ -135,8 +169,9 @@ def _fetch_from_hub(name: str) -> Path:
     folder = hub.fetch(name, MANIFEST, _HUB_ADVICE).parent
     pinned = f"{hub.SCHEME}{hub.parse(name).repository}@{folder.name}"
     hub.fetch(pinned, CONFIG, _HUB_ADVICE)
-    for file in read_manifest(folder).files.keys() & {*SPEC_FILES, WEIGHTS}:
-        hub.fetch(pinned, file, _HUB_ADVICE)
+    for file in read_manifest(folder).files:
+        if file in (*SPEC_FILES, WEIGHTS) or ROUTER_FILE.fullmatch(file):
+            hub.fetch(pinned, file, _HUB_ADVICE)
     with contextlib.suppress(EsimError):  # a model need not have a card
         hub.fetch(pinned, CARD, _HUB_ADVICE)
     return folder
@@ -187,6 +222,11 @@ def read_spec(path: PathLike) -> ModelSpec:
     """Read all of a model but its weights, and check every file."""
     folder = model_folder(path)
     manifest = read_manifest(folder)
+    if manifest.kind == "router":
+        raise EsimError(
+            f"{path} is an FAQ router. It has no network, so it cannot be fine-tuned, teach or be "
+            f"averaged. {REFIT_ADVICE}"
+        )
     config = read_config(folder)
 
     def content(name: str) -> bytes:

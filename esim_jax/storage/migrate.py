@@ -1,7 +1,7 @@
 """Turn what an earlier release wrote into today's format, once, as it is loaded.
 
 No other file knows a version. Version 2 added subwords and the sparse table, 3 added grades
-and roles, and 4 the tokeniser's name, the held-out rows and an FAQ's entries.
+and roles, 4 the tokeniser's name, the held-out rows and an FAQ's entries, and 5 routers.
 """
 
 from collections.abc import Sequence
@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 Json = dict[str, Any]
 
 
 def migrate_manifest(manifest: Json, config: Json) -> Json:
     """Return a manifest in today's format. `config` is the folder's, as it was written."""
-    if manifest["format_version"] == FORMAT_VERSION:
-        return manifest
+    if manifest["format_version"] >= 4:
+        return manifest | {"format_version": FORMAT_VERSION}
     manifest = {key: value for key, value in manifest.items() if key != "legacy_reading"}
     data = config["data"]
     has_subwords = "tokenizer.json" in manifest["files"]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from esim_jax.errors import EsimError, brief
 from esim_jax.io import is_remote
-from esim_jax.storage import checkpoints, folder
+from esim_jax.storage import folder
 
 METRICS = "metrics.jsonl"
 TENSORBOARD = "tensorboard"
@@ -17,7 +17,7 @@ _MARKER = ".esim-workdir"
 _RUN_FILES = (
     *folder.SPEC_FILES,
     folder.TEACHER_FOLDER,
-    checkpoints.FOLDER,
+    folder.CHECKPOINTS,
     METRICS,
     TENSORBOARD,
     LEARNING_CURVE,

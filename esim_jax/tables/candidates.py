@@ -9,7 +9,7 @@ from esim_jax.config import ReadOptions
 from esim_jax.data.pairs import Reading, Roles
 from esim_jax.errors import EsimError
 from esim_jax.io import display_name
-from esim_jax.tables import memory
+from esim_jax.tables import memory, names
 from esim_jax.tables.columns import Columns
 from esim_jax.tables.files import open_table
 from esim_jax.tables.lines import TextReader
@@ -34,7 +34,8 @@ def candidates_in_file(path: str, options: ReadOptions, reading: Reading) -> lis
     if not options.columns and suffix not in _BINARY_TABLES:
         lines = list(filter(None, read_lines(path, options.encoding)))
         if not any(mark in line for line in lines for mark in _MARKUP.get(suffix, "")):
-            return lines
+            has_header = lines and suffix in _MARKUP and _is_header(lines[0], options, reading)
+            return lines[1:] if has_header else lines
     if options.header == "auto" and not options.columns.isdecimal():
         options = replace(options, header="yes")
     with open_table(path, options, reading, one_column=True) as table:
@@ -55,6 +56,14 @@ def candidates_in_memory(data: Data, options: ReadOptions, reading: Reading) -> 
     if not all(isinstance(text, str) for text in texts):
         raise EsimError("expected a list of texts, all of them strings")
     return texts
+
+
+def _is_header(line: str, options: ReadOptions, reading: Reading) -> bool:
+    """Return whether the first line of a table of one column is that column's name."""
+    if options.header != "auto":
+        return options.header == "yes"
+    trained = {names.name_key(roles.hypothesis) for roles in reading.roles}
+    return names.name_key(line) in {*trained, *names.CANDIDATES}
 
 
 def _column(table: Table, option: str, reading: Reading) -> list[str]:

@@ -13,7 +13,10 @@ from esim_jax.tables.names import is_unnamed, name_key
 from esim_jax.tables.table import Record
 from esim_jax.text.tokenizers import CJK, UNSPACED
 
-ROLES = ("premise", "hypothesis", "label", "premise_parse", "hypothesis_parse", "negative", "split")
+ROLES = (
+    "premise", "hypothesis", "label", "premise_parse", "hypothesis_parse", "negative", "split",
+    "answer",
+)  # fmt: skip
 
 _SEVERAL_WORDS = re.compile(rf"\S\s+\S|[{CJK}{UNSPACED}]")
 _WRITTEN_LIST = re.compile(r"""\[(["'{].*["'}])?\]""", re.DOTALL)
@@ -112,6 +115,11 @@ def holds_words(values: Sequence[str]) -> bool:
 def holds_numbers(values: Sequence[str]) -> bool:
     """Return whether most values are numbers."""
     return sum(is_number(normalize_label(value)) for value in values) * 2 > len(values)
+
+
+def recur(values: Sequence[str]) -> bool:
+    """Return whether values occur twice or more each, on average."""
+    return 2 * len(set(values)) <= len(values)
 
 
 def holds_ids(values: Sequence[str]) -> bool:

@@ -16,7 +16,7 @@ from esim_jax.config import ReadOptions
 from esim_jax.data.pairs import Reading, Roles
 from esim_jax.errors import EsimError
 from esim_jax.io import display_name
-from esim_jax.tables import arrow, delimited, json_rows
+from esim_jax.tables import arrow, delimited, json_rows, rasa
 from esim_jax.tables.columns import parse_columns
 from esim_jax.tables.delimited import QUOTING_OPTION
 from esim_jax.tables.header import could_be_a_name, find_header
@@ -73,7 +73,9 @@ def open_table(
         else:
             text = _text_reader(name, head, stream, options, reading)
             size = min(max(text.lines_in_head, 1), SAMPLE_ROWS) if live else SAMPLE_ROWS
-            if not _JSON.match(text.head):
+            if rasa.NLU_KEY.search(text.head):
+                source = _Source("Rasa's YAML", rasa.rasa_rows(text), "example")
+            elif not _JSON.match(text.head):
                 source = _delimited_source(text, size, options, reading, one_column)
             elif json_rows.has_a_row_a_line(head, text):
                 source = _Source("JSON Lines", json_rows.json_lines(text), "line", size)
@@ -188,7 +190,7 @@ def _named_rows(
     width = len(names)
     # GLUE gives one to five annotators' labels under any number of headings, then the gold one.
     gold_is_last = names[-1] == "gold_label" and "label1" in names
-    last_needed = max(map(names.index, roles.by_column()))
+    last_needed = max(names.index(column) for column in roles.by_column() if column != roles.answer)
     if gold_is_last:
         last_needed = names.index("label1") + 1
     for line, cells in rows:

@@ -57,6 +57,8 @@ def has_a_row_a_line(head: bytes, text: TextReader) -> bool:
 
 def _rows_in_object(name: str, table: dict[str, Any], part: str) -> list[Any]:
     """Return the rows in any `orient` of pandas, or in a list that an object wraps."""
+    if isinstance(table.get("rasa_nlu_data"), dict):
+        return list(table["rasa_nlu_data"].get("common_examples") or ())
     values = list(table.values())
     lists = [key for key, value in table.items() if _is_list_of_rows(value)]
     if lists == ["data"] and isinstance(table.get("columns"), list):

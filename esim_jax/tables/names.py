@@ -25,6 +25,18 @@ HYPOTHESES = {
 }  # fmt: skip
 TEXTS = {*QUERIES, *PREMISES, *PASSAGES, *HYPOTHESES, "text", "sentence", "文本", "句子"}
 
+# An FAQ's columns. Of several entries' columns, the first here counts.
+QUESTIONS = [
+    "question", "questions", "query", "utterance", "utterances", "pattern", "patterns", "example",
+    "examples", "text", "message", "sentence", "问题",
+]  # fmt: skip
+LABEL_NAMES = ["labeltext", "labelname"]  # beside these, a label is only the entry's number
+INTENTS = ["intent", "intents", "intentname", *LABEL_NAMES, "tag", "意图"]
+ANSWERS = ["answer", "answers", "response", "responses", "reply", "答案", "回答"]
+CANDIDATES = {
+    *TEXTS, *INTENTS, *ANSWERS, "candidates", "entries", "label", "name", "title", "faq",
+}  # fmt: skip
+
 # Beside a query, a name with such a first word holds its matches, and one that begins so its
 # non-matches.
 MATCHES = (
@@ -88,6 +100,8 @@ def is_known_header(cells: Collection[str], expected: Sequence[Sequence[str]] = 
     """Return whether a row has all the names of a known pair, or of one `expected` list."""
     keys = set(map(name_key, set(cells)))
     headers = [*expected, *PAIRS, ("text", "label")]
+    if keys.intersection(QUESTIONS) and keys.intersection(INTENTS):
+        return True
     return any(names and set(map(name_key, names)) <= keys for names in headers)
 
 

@@ -1,12 +1,15 @@
 """The one way from a user's data to pairs. A file and a table in memory both become rows first."""
 
 import dataclasses
+import functools
+import itertools
 import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from esim_jax.config import ReadOptions
+from esim_jax.config import Config, ReadOptions
+from esim_jax.config_loading import freeze
 from esim_jax.data.grades import ThousandsCheck
 from esim_jax.data.labels import (
     MATCH,
@@ -59,6 +62,23 @@ def load_pairs(
     for path in expand(paths):
         with open_table(path, options, reading, live=path == STDIN and labels == "none") as table:
             yield from _table_pairs(table, options, labels, reading)
+
+
+def label_kind(config: Config) -> LabelKind:
+    """Return which kind of label a config's data has."""
+    if config.task == "similarity":
+        return "grades"
+    return "relevance" if config.task in ("rank", "faq") else "classes"
+
+
+def read_options(options: Mapping[str, str]) -> ReadOptions:
+    """Check a method's `**options`."""
+    known = [field.name for field in dataclasses.fields(ReadOptions)]
+    for key in options.keys() - set(known):
+        raise EsimError(f"{key} is no read option; choose from {', '.join(known)}")
+    if not options:
+        return ReadOptions()
+    return freeze(Config(), {f"data.{key}": value for key, value in options.items()}).data
 
 
 def with_overrides(options: ReadOptions, overrides: ReadOptions) -> ReadOptions:
@@ -157,6 +177,8 @@ def _row_pairs(
     origin: str, record: Record, roles: Roles, label: str, has_lists: bool
 ) -> Iterator[Pair]:
     """Yield a row's pair, and then those of its further matches and its non-matches."""
+    if has_lists and _is_intent(roles.hypothesis) and record.get(roles.hypothesis, []) == []:
+        record = {**record, roles.hypothesis: ""}  # a question without an intent is out of scope
     for column in roles.premise, roles.hypothesis:
         if column not in record:
             raise EsimError(f"{origin}: there is no {column!r}; every row needs it")
@@ -164,18 +186,27 @@ def _row_pairs(
     def text_in(column: str) -> str:
         return _text(origin, column, record.get(column)) if column else ""
 
-    premise = text_in(roles.premise)
+    def texts_in(column: str) -> list[str]:
+        cell = record.get(column)
+        return [_text(origin, column, item) for item in (as_list(cell) if has_lists else [cell])]
+
+    # Only an FAQ lists its questions. Elsewhere such a list is the words of one text.
+    is_faq = _is_intent(roles.hypothesis)
+    premises = (texts_in(roles.premise) or [""]) if is_faq else [text_in(roles.premise)]
     parses = text_in(roles.premise_parse), text_in(roles.hypothesis_parse)
     split = names.split_mark(text_in(roles.split))
     for column in roles.hypothesis, *roles.more_matches, *roles.negatives:
-        cell = record.get(column)
-        for item in as_list(cell) if has_lists else [cell]:
-            text = _text(origin, column, item)
+        for premise, text in itertools.product(premises, texts_in(column)):
             if column != roles.hypothesis and not text.strip():
                 continue
             has_no_answer = has_lists and label == MATCH and not text.strip()
             own_label = NON_MATCH if column in roles.negatives or has_no_answer else label
             yield Pair(premise, text, own_label, parses, record, origin, split, roles)
+
+
+@functools.lru_cache(maxsize=64)
+def _is_intent(column: str) -> bool:
+    return names.name_key(column) in names.INTENTS
 
 
 def _is_totals(record: Record, roles: Roles) -> bool:

@@ -7,7 +7,7 @@ from being the only possibility. Anything else is refused.
 from dataclasses import replace
 from typing import Any
 
-from esim_jax.data.labels import normalize_label
+from esim_jax.data.labels import USUAL_LABELS, normalize_label
 from esim_jax.data.pairs import LabelKind, Reading, Roles
 from esim_jax.data.soft_labels import probability_columns
 from esim_jax.errors import EsimError
@@ -21,6 +21,7 @@ from esim_jax.tables.columns import (
     holds_sentences,
     holds_words,
     parse_columns,
+    recur,
 )
 from esim_jax.tables.names import is_id, is_unnamed, name_key
 
@@ -32,6 +33,12 @@ def find_roles(columns: Columns, kind: LabelKind, option: str, reading: Reading)
     is_settled = bool(roles.premise and roles.hypothesis)
     if not roles.premise and not roles.hypothesis:
         roles = _as_trained(columns, kind, roles, reading)
+    if kind == "relevance" and not roles.hypothesis and not roles.label:
+        roles = _as_faq(columns, roles)
+    if kind == "relevance" and name_key(roles.hypothesis) in names.INTENTS:
+        roles = _with_answer(columns, roles, chosen)
+    has_order = bool(roles.premise or roles.hypothesis)
+    is_settled |= name_key(roles.hypothesis) in names.INTENTS
     if kind != "none" and "split" not in chosen:
         roles = replace(roles, split=roles.split or _named_split(columns))
     if kind == "relevance" and not roles.hypothesis and not columns.among(names.LABELS):
@@ -43,11 +50,16 @@ def find_roles(columns: Columns, kind: LabelKind, option: str, reading: Reading)
         premise_parse=roles.premise_parse or _parse_of(columns, roles.premise),
         hypothesis_parse=roles.hypothesis_parse or _parse_of(columns, roles.hypothesis),
     )
-    if kind != "none" and not (roles.label or roles.negatives or "label" in chosen):
+    names_the_label = name_key(roles.hypothesis) in names.LABEL_NAMES
+    if kind != "none" and not (
+        roles.label or roles.negatives or "label" in chosen or names_the_label
+    ):
         label = _label(columns, kind, roles, is_settled, reading.labels_optional)
         roles = replace(roles, label=label)
     if kind == "relevance" and not roles.label:
         roles = replace(roles, not_labels=tuple(_unused(columns, roles)))
+        if not has_order and not roles.negatives and not reading.labels_optional:
+            roles = _with_entry_second(columns, roles)
     if len({roles.premise, roles.hypothesis, roles.label}) < 3:
         raise columns.refusal("one column has two roles")
     if kind != "none" and "split" not in chosen:
@@ -94,6 +106,41 @@ def _as_trained(columns: Columns, kind: LabelKind, roles: Roles, reading: Readin
             not_labels=tuple(columns.among(known.not_labels)),
         )
     return roles
+
+
+def _as_faq(columns: Columns, roles: Roles) -> Roles:
+    """Take a column of questions and one of intents, unless another text is plainly the second."""
+    questions = [roles.premise] if roles.premise else columns.among(names.QUESTIONS)
+    intents = columns.among(names.INTENTS)
+    if len(questions) != 1 or not intents:
+        return roles
+    faq = replace(roles, premise=questions[0], hypothesis=intents[0])
+    unused = _unused(columns, faq)
+    others = [c for c in unused if name_key(c) not in {*names.ANSWERS, *names.REMARKS}]
+    if any(holds_sentences(columns.filled[column]) for column in others):
+        return roles
+    is_labelled = columns.among([*names.LABELS, *names.GRADES])
+    return roles if is_labelled and name_key(intents[0]) not in names.LABEL_NAMES else faq
+
+
+def _with_answer(columns: Columns, roles: Roles, chosen: dict[str, Any]) -> Roles:
+    """Give the entries of an FAQ their column of answers, if there is one."""
+    answers = [c for c in columns.among(names.ANSWERS) if c not in roles.by_column()]
+    return replace(roles, answer=answers[0]) if answers and "answer" not in chosen else roles
+
+
+def _with_entry_second(columns: Columns, roles: Roles) -> Roles:
+    """Make the column that recurs an FAQ's entries, where only the file's order put it first."""
+    first, second = roles.premise, roles.hypothesis
+    is_named = set(names.words_of(first)) & names.QUERIES or columns.lists
+    if is_named or not recur(columns.values[first]) or recur(columns.values[second]):
+        return roles
+    if holds_phrases(columns.filled[first]):
+        cause = (
+            f"{first!r} recurs, so it could hold an FAQ's entries, or queries of several matches"
+        )
+        raise columns.refusal(cause, [second, first], [first, second])
+    return replace(roles, premise=second, hypothesis=first)
 
 
 def _with_named_candidates(columns: Columns, roles: Roles) -> Roles:
@@ -152,12 +199,13 @@ def _texts(columns: Columns, kind: LabelKind, roles: Roles) -> list[str]:
     for column in unused:
         values = columns.filled[column]
         if column in labels:  # alone beside an FAQ's questions, labels are its entries
-            is_text = is_pair and kind == "relevance"
+            are_entries = not set(map(normalize_label, values)) <= USUAL_LABELS
+            is_text = is_pair and kind == "relevance" and are_entries
         else:
             has_the_name = bool(names.TEXTS & set(names.words_of(column)))
-            varies = len(set(values)) * 2 > len(values)
-            is_text = is_pair or has_the_name or varies or holds_phrases(values)
-        if column in sentences or (is_text and holds_words(values)):
+            could_be_text = is_pair or has_the_name or not recur(values) or holds_phrases(values)
+            is_text = could_be_text and holds_words(values)
+        if column in sentences or is_text:
             texts.append(column)
     return texts
 

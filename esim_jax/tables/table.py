@@ -31,6 +31,9 @@ class Table:
     roles: Roles | None = None  # known in advance, as for tuples
 
 
+Tables = Mapping[str, Table]  # tables in memory, by the name that stands for each in a config
+
+
 def empty(name: str) -> EsimError:
     """Return the error for data without pairs."""
     return EsimError(f"{name} is empty: it holds no sentence pairs")

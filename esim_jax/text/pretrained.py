@@ -52,7 +52,7 @@ def is_model(path: str) -> bool:
 
 def spells_well(path: str, texts: Sequence[str]) -> bool:
     """Return whether a model's tokeniser has most words of some texts whole, and loses few."""
-    subwords = _tokenizer(path)
+    subwords = load_tokenizer(path)
     counts = Counter(word for text in texts for word in _WORD.findall(normalize(text[:1000])))
     total = max(counts.total(), 1)
     pieces = {word: subwords(word) for word in counts}
@@ -73,6 +73,11 @@ def pinned(path: str) -> str:
     return hub.pin_revision(path, TOKENIZER_FILE, _ADVICE) if hub.on_hub(path) else path
 
 
+def resolve(path: str, texts: Sequence[str], english: str) -> str:
+    """Return the vectors that `vectors.path` stands for, given some texts to be read."""
+    return pinned(table_for(texts, english) if path == BY_TEXT else path)
+
+
 def model_digest(path: str) -> str:
     """Return the digests of a model's tokeniser and weights."""
     return "".join(file_digest(_file(path, name)) for name in (TOKENIZER_FILE, TABLE_WEIGHTS))
@@ -82,22 +87,28 @@ def load_model_table(config: VectorsConfig) -> tuple[Vectors, Subwords]:
     """Return a model's table and its tokeniser, which are prepared on first use."""
 
     def build(folder: Path) -> None:
-        own = Subwords(_file(config.path, TOKENIZER_FILE).read_bytes())
-        ids = own.tokenizer.get_vocab(with_added_tokens=False)
-        table = _table(_file(config.path, TABLE_WEIGHTS))
-        if max(ids.values()) >= len(table):
-            raise EsimError(f"{config.path}: the tokeniser has more pieces than the table has rows")
-        pieces = sorted(ids.keys() - {own.unknown}, key=ids.__getitem__)
-        rows = _prepared(table[[ids[piece] for piece in pieces]], config.width)
-        write_vectors(folder, [(pieces, rows)])
+        pieces, rows = read_pieces(config.path)
+        write_vectors(folder, [(pieces, _prepared(rows, config.width))])
 
     log.info("taking the tokeniser and the table of %s", config.path)
-    subwords = _tokenizer(config.path)
+    subwords = load_tokenizer(config.path)
     folder = cached("vectors", (_CACHE_VERSION, model_digest(config.path), config.width), build)
     return open_vectors(folder), subwords
 
 
-def _tokenizer(path: str) -> Subwords:
+def read_pieces(path: str) -> tuple[list[str], np.ndarray]:
+    """Return a model's pieces, less the one for unknown text, and their embeddings."""
+    own = Subwords(_file(path, TOKENIZER_FILE).read_bytes())
+    ids = own.tokenizer.get_vocab(with_added_tokens=False)
+    table = _table(_file(path, TABLE_WEIGHTS))
+    if max(ids.values()) >= len(table):
+        raise EsimError(f"{path}: the tokeniser has more pieces than the table has rows")
+    pieces = sorted(ids.keys() - {own.unknown}, key=ids.__getitem__)
+    return pieces, table[[ids[piece] for piece in pieces]]
+
+
+def load_tokenizer(path: str) -> Subwords:
+    """Return a model's tokeniser, adapted to fold only case and typography."""
     file = _file(path, TOKENIZER_FILE)
     return adapt_tokenizer(file.read_bytes(), file)
 

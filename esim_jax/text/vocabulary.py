@@ -79,14 +79,14 @@ class Vocabulary:
         if self._alphabet.issuperset(text) or not self._script:
             return True
         letters = list(filter(str.isalpha, unicodedata.normalize("NFKD", text.lower())))
-        known = [c for c in letters if c in self._alphabet or _script_of(c) == self._script]
+        known = [c for c in letters if c in self._alphabet or script_of(c) == self._script]
         return 2 * len(known) >= len(letters)
 
     @functools.cached_property
     def _script(self) -> str:
         """The script of most letters in the commonest words, or "" if they have none."""
         words = (word for word in self.words[:_COMMON_WORDS] if not word.startswith(ENTRY_PREFIX))
-        scripts = Counter(map(_script_of, filter(str.isalpha, "".join(words))))
+        scripts = Counter(map(script_of, filter(str.isalpha, "".join(words))))
         return max(scripts, key=scripts.__getitem__, default="")
 
     @functools.cached_property
@@ -118,7 +118,8 @@ class Vocabulary:
         return Lexicon(ids, vectors, rarity, ids == UNKNOWN), unknown
 
 
-def _script_of(letter: str) -> str:
+def script_of(letter: str) -> str:
+    """Return a letter's writing system, such as LATIN or THAI."""
     return unicodedata.name(letter, "?").split()[0]
 
 

@@ -76,7 +76,9 @@ def resolve(config: Config, pairs: Sequence[Pair], labels: Labels, *, is_subclas
 
     path = pretrained.BY_TEXT if "vectors.path" in config.auto else config.vectors.path
     if pretrained.is_model(path):  # a trained model has its own table and tokens
-        resolved["vectors.path"] = "" if start else _table(path, texts)
+        resolved["vectors.path"] = (
+            "" if start else pretrained.resolve(path, texts, str(SHIPPED_FOLDER))
+        )
     if start:
         resolved |= network_of(read_config(start))
     asked = flatten(config)
@@ -91,12 +93,6 @@ def network_of(config: Config) -> dict[str, Any]:
     values = flatten(config)
     keys = [key for key in values if key.startswith("model.") and key not in WEIGHTLESS_KEYS]
     return {key: values[key] for key in [*keys, "data.tokenizer"]}
-
-
-def _table(path: str, texts: Sequence[str]) -> str:
-    if path == pretrained.BY_TEXT:
-        path = pretrained.table_for(texts, english=str(SHIPPED_FOLDER))
-    return pretrained.pinned(path)
 
 
 def _suits_the_shipped_model(config: Config, texts: Sequence[str]) -> bool:

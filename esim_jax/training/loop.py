@@ -10,11 +10,12 @@ import jax
 
 from esim_jax.distributed import all_gather, is_primary
 from esim_jax.logs import ProgressBar
+from esim_jax.signals import Interrupted
 from esim_jax.storage.checkpoints import Checkpoints
 from esim_jax.storage.workdir import LEARNING_CURVE, TENSORBOARD
 from esim_jax.training.metrics_log import MetricsLog
 from esim_jax.training.step import Trainer, require_finite
-from esim_jax.training.stopping import Interrupted, stop_requests
+from esim_jax.training.stopping import stop_requests
 from esim_jax.training.validation import Validation, chosen_record
 
 log = logging.getLogger(__name__)

@@ -13,21 +13,17 @@ from jax.sharding import Mesh
 
 from esim_jax import devices, distributed
 from esim_jax.config import PATH_KEYS, Config
-from esim_jax.config_loading import ConfigLike, flatten, freeze, network_in
+from esim_jax.config_loading import flatten, freeze
 from esim_jax.data.corpus import Corpus
-from esim_jax.download import DOWNLOADS
 from esim_jax.errors import EsimError
-from esim_jax.hub import on_hub
-from esim_jax.io import PathLike, absolute_pattern, is_pattern, locate
+from esim_jax.io import PathLike, locate
 from esim_jax.logs import root_logger_left_alone
 from esim_jax.model.network import check_subclass
-from esim_jax.runtime import prepare_process
 from esim_jax.storage.checkpoints import Checkpoints
-from esim_jax.storage.folder import SHIPPED, read_spec, update_config, write_spec
+from esim_jax.storage.folder import is_router, read_spec, update_config, write_spec
 from esim_jax.storage.spec import ModelSpec
 from esim_jax.storage.weights import check_weights, with_network
 from esim_jax.storage.workdir import claim
-from esim_jax.text import pretrained
 from esim_jax.text.vocabulary import warn_if_unknown
 from esim_jax.training import resuming, teachers
 from esim_jax.training.corpora import digests
@@ -41,8 +37,6 @@ from esim_jax.training.step import NEGATIVES, Trainer
 from esim_jax.training.validation import Validation
 
 log = logging.getLogger(__name__)
-
-_NOT_PATHS = ("", "-", SHIPPED, pretrained.BY_TEXT, *DOWNLOADS)
 
 
 class _Request(NamedTuple):
@@ -68,35 +62,6 @@ class _Start(NamedTuple):
     drawn: np.ndarray | None = None  # the non-matches of the epoch that was stopped
 
 
-def train(config: ConfigLike, workdir: PathLike, *, network: type | None = None) -> None:
-    """Train in a workdir, or go on with the run that is there. `load(workdir)` gives the result.
-
-    This sets up the process as the command does: JAX's compilation cache, the CPU's allocator, and
-    `jax.distributed` in a cluster. Progress goes to the `esim_jax` logger at INFO.
-
-    Args:
-        config: A shipped config's name, a config file, or a `ConfigDict`.
-        workdir: A local folder, or one in a bucket.
-        network: A subclass of `ESIM` to train in its place. A config file may define it instead,
-            as `Network`.
-
-    Raises:
-        EsimError: For bad settings or data, or a workdir that holds a different run.
-        KeyboardInterrupt: After saving, on Ctrl-C, SIGTERM or SIGHUP.
-
-    Example:
-        >>> config = esim_jax.load_config("demo")
-        >>> config.train.max_steps = 1
-        >>> esim_jax.train(config, "runs/demo")
-        >>> esim_jax.load("runs/demo").labels
-        ('entailment', 'neutral', 'contradiction')
-    """
-    frozen = freeze(config)
-    prepare_process()
-    distributed.join_hosts()
-    run(frozen, workdir, network=network or network_in(config))
-
-
 @root_logger_left_alone()
 def run(
     config: Config,
@@ -116,7 +81,6 @@ def run(
         flags: The keys that the caller set apart from the config, which a workdir remembers.
         network: A subclass of `ESIM` to train in its place.
     """
-    config = _with_absolute_paths(config, tables or {})
     if network:
         check_subclass(network, config.model)
     request = _Request(config, flags, locate(workdir), tables, optimizer, network)
@@ -126,6 +90,8 @@ def run(
     devices.warn_if_slow(config.train.dtype, mesh)
     with claim(folder) if distributed.is_primary() else contextlib.nullcontext():
         distributed.check_shared(folder)
+        if is_router(folder):
+            raise EsimError(f"{workdir} holds an FAQ router; choose another --workdir")
         checkpoints = Checkpoints(folder)
         start = _resume(request, checkpoints) if checkpoints.steps() else _begin(request, mesh)
         if distributed.is_primary():
@@ -200,28 +166,6 @@ def _put_on_devices(start: _Start, mesh: Mesh) -> Trainer:
     trainer = Trainer(spec, corpora["train"], optimizer, mesh, state, schedule, drawn)
     warn_if_epochs_conflict(spec.config.train, trainer.steps_per_epoch)
     return trainer
-
-
-def _with_absolute_paths(config: Config, tables: Tables) -> Config:
-    """Make paths absolute, so that the saved config finds its data from any folder."""
-
-    def absolute(path: str) -> str:
-        if path in _NOT_PATHS or path in tables or on_hub(path):
-            return path
-        return absolute_pattern(path) if is_pattern(path) else str(locate(path))
-
-    data = config.data
-    files = {s: tuple(map(absolute, getattr(data, s))) for s in ("train", "dev", "test")}
-    return dataclasses.replace(
-        config,
-        data=dataclasses.replace(data, archive=absolute(data.archive), **files),  # type: ignore[arg-type]
-        vectors=dataclasses.replace(config.vectors, path=absolute(config.vectors.path)),
-        train=dataclasses.replace(
-            config.train,
-            init_from=absolute(config.train.init_from),
-            teacher=absolute(config.train.teacher),
-        ),
-    )
 
 
 def _shared_settings(config: Config) -> list[Any]:

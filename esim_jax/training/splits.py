@@ -11,31 +11,22 @@ from esim_jax.data.datasets import synthetic
 from esim_jax.data.holdout import held_out
 from esim_jax.data.labels import is_number, label_reader
 from esim_jax.data.negatives import with_negatives
-from esim_jax.data.pairs import LabelKind, Pair, Reading, Roles
+from esim_jax.data.pairs import Pair, Reading, Roles
 from esim_jax.data.soft_labels import has_teacher, probability_columns
 from esim_jax.download import SPLIT_FILES
 from esim_jax.errors import EsimError
 from esim_jax.io import STDIN, display_name, expand, reading
 from esim_jax.logs import ProgressBar
 from esim_jax.storage.spec import ModelSpec
-from esim_jax.tables.pairs import load_pairs
-from esim_jax.tables.table import Table
+from esim_jax.tables.pairs import label_kind, load_pairs
+from esim_jax.tables.table import Tables
 from esim_jax.training.distillation import Labeller
 
 log = logging.getLogger(__name__)
 
-Tables = Mapping[str, Table]  # tables in memory, by the name that stands for each in the config
-
 _MARKS = ("train", "dev", "test")
 _NO_PARSES = ("", "")
 _NO_FIELDS: Mapping[str, str] = {}
-
-
-def label_kind(config: Config) -> LabelKind:
-    """Return which kind of label a config's data has."""
-    if config.task == "similarity":
-        return "grades"
-    return "relevance" if config.data.implied_labels else "classes"
 
 
 class Splits:

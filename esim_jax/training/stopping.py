@@ -11,14 +11,6 @@ from jax.experimental import multihost_utils
 from esim_jax.signals import STOP_SIGNALS, handling
 
 
-class Interrupted(KeyboardInterrupt):
-    """Training was asked to stop, and has saved."""
-
-    def __init__(self, signal_number: int, step: int) -> None:
-        super().__init__(f"stopped and saved at step {step}; run the same command again to go on")
-        self.signal_number = signal_number
-
-
 @contextlib.contextmanager
 def stop_requests() -> Iterator[Callable[[int], int | None]]:
     """Yield a function to call after every step. It returns the signal, if it is time to stop."""

@@ -21,7 +21,7 @@ from esim_jax.data.pairs import Pair
 from esim_jax.data.soft_labels import SoftLabels, read_soft_labels
 from esim_jax.errors import EsimError
 from esim_jax.inference.baseline import overlaps
-from esim_jax.inference.metrics import roc_auc
+from esim_jax.metrics import roc_auc
 from esim_jax.training.distillation import Labeller
 from esim_jax.training.splits import Splits, label_kind
 

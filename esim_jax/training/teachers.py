@@ -17,8 +17,8 @@ from esim_jax.cache import digest_of, file_digest
 from esim_jax.data.labels import normalize_label
 from esim_jax.data.pairs import Pair
 from esim_jax.errors import EsimError, brief
-from esim_jax.inference.metrics import log_odds
 from esim_jax.inference.scorer import Scorer
+from esim_jax.metrics import log_odds
 from esim_jax.storage.folder import CONFIG, model_folder
 from esim_jax.storage.weights import read_model, weights_as_bytes
 from esim_jax.text.tokenizers import sanitize

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import scipy  # its parts are slow to import, and load on first use
 
+from esim_jax.calibration import MIN_ANSWERS, fit_calibration
 from esim_jax.data.batching import Batcher
 from esim_jax.data.pairs import Pair
 from esim_jax.data.soft_labels import has_teacher
 from esim_jax.inference.agreement import teacher_report
 from esim_jax.inference.baseline import faq_baseline, lexical_baseline
-from esim_jax.inference.calibration import MIN_ANSWERS, fit_calibration
 from esim_jax.inference.faq import with_entries
 from esim_jax.inference.gold import Gold, gold_of_pairs
-from esim_jax.inference.metrics import METRIC_NAMES, best_threshold, log_odds
 from esim_jax.inference.scorer import Scorer
 from esim_jax.inference.shortlist import SHORTLIST
+from esim_jax.metrics import METRIC_NAMES, best_threshold, log_odds
 from esim_jax.storage.spec import ModelSpec
 from esim_jax.training.distillation import Labeller
 from esim_jax.training.splits import Splits

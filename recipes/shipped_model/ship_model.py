@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from esim_jax.errors import EsimError
-from esim_jax.inference.export.model_folder import without_paths
 from esim_jax.io import write_bytes
-from esim_jax.storage.folder import SHIPPED_FOLDER, WEIGHTS, write_spec
+from esim_jax.storage.folder import SHIPPED_FOLDER, WEIGHTS, without_paths, write_spec
 from esim_jax.storage.weights import read_model, weights_as_bytes
 from recipes.shipped_model.running import run_script
 
@@ -22,7 +21,8 @@ def ship(flags: argparse.Namespace) -> None:
     if spec.vocabulary.frozen:
         raise EsimError("a frozen table is a copy of someone's; train with model.embedding=single")
     write_bytes(flags.output / WEIGHTS, weights_as_bytes(params, int8=True))
-    shipped = dataclasses.replace(without_paths(spec), trained_pairs=None, flags=())
+    config = without_paths(spec.config)
+    shipped = dataclasses.replace(spec, config=config, dev_rows=None, trained_pairs=None, flags=())
     write_spec(flags.output, shipped, "model", (WEIGHTS,))
 
 

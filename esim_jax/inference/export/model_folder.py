@@ -1,28 +1,31 @@
 """Write a model folder: everything that prediction needs, and nothing of the optimiser."""
 
-import contextlib
 import dataclasses
 import importlib.util
 import json
 import logging
 import os
-import shutil
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 
-from esim_jax.config import DATA_FILE_KEYS, PATH_KEYS, ModelConfig
-from esim_jax.config_loading import flatten, freeze
-from esim_jax.errors import EsimError, brief
-from esim_jax.hub import on_hub
-from esim_jax.io import PathLike, is_remote, locate, partial_name, write_bytes
+from esim_jax.config import ModelConfig
+from esim_jax.errors import EsimError
+from esim_jax.io import PathLike, write_bytes
 from esim_jax.logs import root_logger_left_alone
 from esim_jax.model.network import Params
-from esim_jax.storage.folder import CARD, MANIFEST, WEIGHTS, write_config, write_spec
+from esim_jax.storage.folder import (
+    CARD,
+    WEIGHTS,
+    public_name,
+    without_paths,
+    write_config,
+    write_spec,
+)
 from esim_jax.storage.spec import ModelSpec
+from esim_jax.storage.staging import staged
 from esim_jax.storage.weights import weights_as_bytes, weights_from_bytes
 from esim_jax.text.subwords import Subwords
 
@@ -77,9 +80,9 @@ def export(
     int8: bool,
 ) -> None:
     """Write a new model folder, with the ONNX graph that `layout` asks for."""
-    _check(spec, target, layout, max_vectors)
+    _check(spec, layout, max_vectors)
     files = {WEIGHTS: weights_as_bytes(params, int8=int8)}
-    with _staged(locate(target)) as staging, tempfile.TemporaryDirectory() as scratch:
+    with staged(target) as staging, tempfile.TemporaryDirectory() as scratch:
         spec = _with_fewer_vectors(spec, max_vectors) if max_vectors else spec
         name = _GRAPHS[layout]
         if name:
@@ -90,25 +93,11 @@ def export(
                 )
         for name, content in (files | {CARD: spec.card or model_card(spec)}).items():
             write_bytes(staging / name, content)
-        spec = without_paths(spec)
+        spec = dataclasses.replace(spec, config=without_paths(spec.config), dev_rows=None)
         write_spec(staging, spec, "model", tuple(files))
         if layout == "cross-encoder":
             _describe_to_runtimes(spec, staging)
     log.info("wrote %s", target)
-
-
-def without_paths(spec: ModelSpec) -> ModelSpec:
-    """Return a spec that says nothing of where its data was, and names its start alone."""
-    values = flatten(spec.config)
-    names = {key: _public_name(values[key]) for key in PATH_KEYS}
-    names |= dict.fromkeys([*DATA_FILE_KEYS, "data.archive"], "")
-    if spec.config.data.train or spec.config.data.archive:  # the named dataset is not its data
-        names["data.name"] = ""
-    return dataclasses.replace(spec, config=freeze(spec.config, names), dev_rows=None)
-
-
-def _public_name(path: str) -> str:
-    return path if on_hub(path) else PurePath(path).name
 
 
 def model_card(spec: ModelSpec) -> bytes:
@@ -118,12 +107,12 @@ def model_card(spec: ModelSpec) -> bytes:
     facts = {
         "labels": spec.labels,
         "trained on": [PurePath(path).name for path in config.data.train] or [config.data.name],
-        "started from": list(map(_public_name, sources)),
+        "started from": list(map(public_name, sources)),
         "hidden size": config.model.hidden_size,
         "most tokens in a sentence": config.data.max_tokens,
     }
     if config.train.teacher:
-        facts["pairs model-labelled by"] = _public_name(config.train.teacher)
+        facts["pairs model-labelled by"] = public_name(config.train.teacher)
     if spec.network_name:
         facts["subclass of ESIM, to give as network="] = spec.network_name
     # As JSON in an indented block, a label or a file's name can be neither markup nor metadata.
@@ -139,13 +128,7 @@ def model_card(spec: ModelSpec) -> bytes:
     return _CARD.format(task=task, facts="\n".join(lines)).encode(errors="backslashreplace")
 
 
-def _check(spec: ModelSpec, target: PathLike, layout: str, max_vectors: int | None) -> None:
-    folder = locate(target)
-    is_empty = folder.is_dir() and all(
-        entry.name.endswith(".partial") for entry in folder.iterdir()
-    )
-    if folder.exists() and not is_empty:
-        raise EsimError(f"{target} exists and is not an empty folder; choose another --output")
+def _check(spec: ModelSpec, layout: str, max_vectors: int | None) -> None:
     if max_vectors is not None and max_vectors < 1:
         raise EsimError("--max-vectors must be at least 1")
     if layout not in _GRAPHS:
@@ -240,32 +223,3 @@ def _describe_to_runtimes(spec: ModelSpec, folder: Path) -> None:
     settings = {"model_max_length": max_length, "pad_token": "[PAD]"}
     write_bytes(folder / "tokenizer_config.json", json.dumps(settings).encode())
     write_bytes(folder / "special_tokens_map.json", b"{}")
-
-
-@contextlib.contextmanager
-def _staged(folder: Path) -> Iterator[Path]:
-    """Yield a place to write, whose files become the folder's only if all goes well.
-
-    An existing folder is filled and never replaced: a shell may be in it, or it may be a mount.
-    """
-    if is_remote(folder):
-        yield folder
-        return
-    folder = folder.resolve()
-    is_new = not folder.exists()
-    staging = (folder.parent if is_new else folder) / partial_name()
-    try:
-        yield staging
-        # Each of these first steps fails if another export got here before.
-        if is_new:
-            staging.rename(folder)
-            return
-        (folder / CARD).touch(exist_ok=False)
-        for entry in sorted(staging.iterdir(), key=lambda entry: entry.name == MANIFEST):
-            entry.replace(folder / entry.name)  # nothing opens the folder until the manifest is in
-    except OSError as error:
-        raise EsimError(
-            f"cannot write {folder}: {brief(error)}; choose another --output"
-        ) from error
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)

@@ -23,12 +23,32 @@ def wilson_interval(correct: int, total: int) -> tuple[float, float]:
     return float(interval.low), float(interval.high)
 
 
+def paired_difference(first: Scores, second: Scores) -> dict[str, Any]:
+    """Return the mean of `second - first` over the same items, and its 95% interval."""
+    gaps = second.astype(float) - first
+    interval = None
+    if len(gaps) > 1:
+        margin = scipy.stats.t.ppf(0.975, len(gaps) - 1) * scipy.stats.sem(gaps)
+        interval = [float(gaps.mean() - margin), float(gaps.mean() + margin)]
+    return {"difference": float(gaps.mean()), "difference_interval": interval}
+
+
 def roc_auc(is_positive: Bool[np.ndarray, "pairs"], scores: Scores) -> float | None:
     """Return the chance that a positive outscores a negative, or None without both."""
     if is_positive.all() or not is_positive.any():
         return None
     test = scipy.stats.mannwhitneyu(scores[is_positive], scores[~is_positive], method="asymptotic")
     return float(test.statistic / is_positive.sum() / (~is_positive).sum())
+
+
+def label_metrics(correct: int, examples: int, chosen: int) -> dict[str, Any]:
+    """Return one label's scores, from how often it was rightly chosen, right, and chosen."""
+    return {
+        "precision": correct / max(chosen, 1),
+        "recall": correct / max(examples, 1),
+        "f1": 2 * correct / max(examples + chosen, 1),
+        "examples": examples,
+    }
 
 
 def classification_metrics(
@@ -54,12 +74,7 @@ def classification_metrics(
         "macro_f1": float(f1[support + chosen > 0].mean()),  # of the labels that occur
         "majority_baseline": float(support.max() / total),
         "labels": {
-            label: {
-                "precision": float(correct[i] / max(chosen[i], 1)),
-                "recall": float(correct[i] / max(support[i], 1)),
-                "f1": float(f1[i]),
-                "examples": int(support[i]),
-            }
+            label: label_metrics(int(correct[i]), int(support[i]), int(chosen[i]))
             for i, label in enumerate(labels)
         },
         "confusion": confusion.tolist(),

@@ -11,6 +11,7 @@ PRECISIONS = (0.9, 0.95, 0.99)
 
 _SLOPES = (0.05, 10.0)  # a slope above 0 keeps every order
 _BINS = 10
+_Z = 1.959964  # standard errors in a 95% interval
 
 Odds = Float[np.ndarray, "pairs"]
 Mask = Bool[np.ndarray, "pairs"]
@@ -62,20 +63,35 @@ def calibration_error(is_right: Mask, scores: Float[np.ndarray, "pairs"]) -> flo
 
 
 def thresholds(is_right: Mask, scores: Float[np.ndarray, "pairs"]) -> list[dict[str, Any]]:
-    """Return, for each precision, the lowest score that reaches it and the share then answered."""
+    """Return, for each precision, the lowest score that surely reaches it, and the share answered.
+
+    Surely means by the lower end of the precision's 95% interval. Where no score does,
+    `more_needed` is the fewest further answers, all right, with which one would.
+    """
     order = np.argsort(-scores, kind="stable")
     answered = np.arange(1, len(scores) + 1)
-    precisions = is_right[order].cumsum() / answered
+    wrong = (~is_right[order]).cumsum()
     ends_a_tie = np.append(np.diff(scores[order]) < 0, True)
     rows = []
     for precision in PRECISIONS:
-        reaching = np.flatnonzero((precisions >= precision) & ends_a_tie)
+        missing = np.where(ends_a_tie, _answers_needed(wrong, precision) - answered, np.inf)
         row: dict[str, Any] = {"precision": precision, "min_score": None, "answered": 0.0}
-        if len(reaching):
-            last = reaching[-1]
+        row["more_needed"] = int(max(missing.min(), 0))
+        if not row["more_needed"]:
+            last = np.flatnonzero(missing <= 0)[-1]
             # Halfway to the next score, where rounding cannot move an answer across it.
             following = scores[order[last + 1]] if last + 1 < len(scores) else 0.99 * scores.min()
             row["min_score"] = float((scores[order[last]] + following) / 2)
             row["answered"] = float(answered[last] / len(scores))
         rows.append(row)
     return rows
+
+
+def _answers_needed(wrong: np.ndarray, precision: float) -> np.ndarray:
+    """Return the fewest answers, so many of them wrong, whose Wilson interval is above a precision.
+
+    That needs n (1 − p) − wrong ≥ z √(n p (1 − p)), which is a quadratic in √n.
+    """
+    spread = _Z * np.sqrt(precision * (1 - precision))
+    root = (spread + np.sqrt(spread**2 + 4 * (1 - precision) * wrong)) / (2 * (1 - precision))
+    return np.ceil(root**2)
