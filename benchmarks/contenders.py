@@ -68,7 +68,7 @@ class Ours(Contender):
         self._compiling: list[float] = []
         jax.monitoring.register_event_duration_secs_listener(self._note_compilation)
         self._config, self._mesh = config, make_mesh()
-        corpora, self._spec, self._params = set_up(config, Splits(config))
+        splits, self._spec, self._params = set_up(config, Splits(config))
         if words:
             known = self._spec.vocabulary
             filled = [*known.words, *(f"unused {i}" for i in range(words))][:words]
@@ -77,10 +77,10 @@ class Ours(Contender):
             )
             shape = len(self._spec.vocabulary), self._spec.config.model.embedding_size
             self._params["embedding"] = np.resize(self._params["embedding"], shape)
-        self._dev = self._spec.batcher(corpora["dev"])
+        self._dev = self._spec.batcher(splits["dev"].usable())
         adam = SparseAdam(config.train.clip_norm)
         state = adam.init(self._params)
-        train = corpora["train"]
+        train = splits["train"].usable()
         self._trainer = Trainer(self._spec, train, adam, self._mesh, state, Schedule())
         self._scorer = Scorer(self._spec, self._params, dtype=config.train.dtype)
         self._model = Model([self._scorer])

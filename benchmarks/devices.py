@@ -25,6 +25,7 @@ from esim_jax.cli.train import parse_overrides
 from esim_jax.config import Config
 from esim_jax.config_loading import freeze
 from esim_jax.data.batching import Batcher
+from esim_jax.data.target import Classes
 from esim_jax.model.network import build_network, initial_params
 from esim_jax.storage.spec import ModelSpec
 from esim_jax.tables.pairs import load_pairs
@@ -46,7 +47,7 @@ def setting(overrides: Mapping[str, Any], train: str | None = None) -> Setting:
     config = freeze("snli", overrides)
     with tempfile.TemporaryDirectory() as folder:
         path = train or str(generated.write_pairs(Path(folder, "pairs.tsv"), 5000))
-        batcher = ModelSpec(config, (), Vocabulary([], None, Words())).batcher(
+        batcher = ModelSpec(config, Classes(()), Vocabulary([], None, Words())).batcher(
             load_pairs(path, config.data)
         )
     vectors = np.ones((len(batcher.lexicon.ids), config.model.embedding_size), np.float32)

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.stats
 
 from esim_jax.api.fitting import train
 from esim_jax.api.loading import load
 from esim_jax.api.model import Model, evaluate_pairs
 from esim_jax.cli.train import parse_overrides
 from esim_jax.config import Config
-from esim_jax.config_loading import freeze, network_in
+from esim_jax.config_loading import freeze, network_in, optimizer_in
 from esim_jax.data.corpus import build_corpus
 from esim_jax.data.pairs import Pair
 from esim_jax.errors import EsimError
@@ -87,10 +88,10 @@ def difference(row: np.ndarray, first: np.ndarray) -> str:
     The interval covers the choice of pairs and, with several seeds, that of the seed.
     """
     gaps = 100 * (row.astype(float) - first)
-    variance = gaps.mean(axis=0).var(ddof=1) / gaps.shape[1]
-    if len(gaps) > 1:
-        variance += gaps.mean(axis=1).var(ddof=1) / len(gaps)
-    margin = 1.96 * np.sqrt(variance)
+    means = [gaps.mean(axis=0)] + [gaps.mean(axis=1)] * (len(gaps) > 1)
+    # Each source has its own Student's t, which with two seeds is 12.7 and not 1.96.
+    margins = [scipy.stats.t.ppf(0.975, len(x) - 1) * scipy.stats.sem(x) for x in means]
+    margin = np.linalg.norm(margins)
     return f"{gaps.mean():+.1f} ({gaps.mean() - margin:+.1f} to {gaps.mean() + margin:+.1f})"
 
 
@@ -123,7 +124,12 @@ def run(
 
     for seed in seeds:
         for name in names:
-            train(config_of(name, seed, overrides), folder(name, seed), network=network_in(name))
+            train(
+                config_of(name, seed, overrides),
+                folder(name, seed),
+                network=network_in(name),
+                optimizer=optimizer_in(name),
+            )
     correct: dict[str, list[np.ndarray]] = {"dev": [], "test": []}
     for _, members, _ in rows:
         network = network_in(members[0])

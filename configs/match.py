@@ -27,12 +27,13 @@ def get_config() -> ConfigDict:
     config.model.symmetric = True
     config.model.dropout = 0.2
     config.model.overlap_weight = "auto"  # 8 from a table, and otherwise 0
-    config.train.batch_size = "auto"  # 32 to fine-tune, and otherwise 64
+    config.train.batch_size = "auto"  # 32 to fine-tune on both labels, and otherwise 64
     config.train.batch_shapes = "few"
     config.train.learning_rate = 2e-3
     config.train.warmup_steps = 20
-    config.train.decay_epochs = 5
-    config.train.decay_steps = 300
+    config.train.schedule = "linear"
+    config.train.epochs = "auto"  # 5
+    config.train.min_steps = "auto"  # 300, unless train.epochs is set
     config.train.patience = 10
     config.train.negatives = "auto"  # 0 to fine-tune, 4 from a table, and 7 for matches alone
     config.train.select_by = "roc_auc"

@@ -14,5 +14,6 @@ def get_config() -> ConfigDict:
     config.train.batch_size = 64
     config.train.learning_rate = 1e-3
     config.train.warmup_steps = 100
-    config.train.decay_epochs = 4
+    config.train.schedule = "linear"
+    config.train.epochs = 4
     return config

@@ -13,5 +13,4 @@ def get_config() -> ConfigDict:
     config.train.batch_size = 512
     config.train.learning_rate = 4e-3
     config.train.dtype = "bfloat16"
-    config.train.checkpoint_seconds = 300
     return config

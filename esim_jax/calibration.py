@@ -23,10 +23,16 @@ class Calibration(NamedTuple):
     slope: float
     shift: float
 
+    def apply(self, logits: np.ndarray, positive: int | None) -> np.ndarray:
+        """Return calibrated logits. `positive` is the index of the match on the last axis."""
+        scaled = logits * logits.dtype.type(self.slope)
+        scaled[..., positive] += self.shift
+        return scaled
 
-def best_of_each(queries: Shaped[np.ndarray, "pairs"], is_match: Mask, odds: Odds) -> Mask:
-    """Return which pair is its query's best answer. A tie goes against a match."""
-    order = np.lexsort((is_match, -odds, queries))
+
+def best_of_each(queries: Shaped[np.ndarray, "pairs"], gains: np.ndarray, odds: Odds) -> Mask:
+    """Return which pair is its query's best answer. A tie goes against the higher gain."""
+    order = np.lexsort((gains, -odds, queries))
     is_best = np.zeros(len(odds), bool)
     is_best[order[np.unique(queries[order], return_index=True)[1]]] = True
     return is_best

@@ -12,14 +12,22 @@ from esim_jax.errors import EsimError
 # A config file may give these keys as "auto". `training/auto.py` then lets the data decide.
 AUTO = "auto"
 AUTO_KEYS = (
-    "vectors.path", "vectors.width", "model.embedding", "model.embedding_size", "model.hidden_size",
+    "vectors.path", "model.embedding", "model.embedding_size", "model.hidden_size",
     "model.dropout", "model.exact_match", "model.soft_match", "model.rarity",
     "model.overlap_weight", "data.min_count",
-    "train.init_from", "train.batch_size", "train.learning_rate", "train.decay_epochs",
-    "train.select_by", "train.negatives", "train.table_rate",
+    "train.init_from", "train.batch_size", "train.learning_rate", "train.epochs",
+    "train.min_steps", "train.select_by", "train.negatives", "train.table_rate",
 )  # fmt: skip
 DATA_FILE_KEYS = ("data.train", "data.dev", "data.test")
 PATH_KEYS = (*DATA_FILE_KEYS, "data.archive", "vectors.path", "train.init_from", "train.teacher")
+# Keys that users may look for, and what to use in their place.
+OTHER_KEYS = {
+    "data.implied_labels": "set task=rank",
+    "train.checkpoint_every": "set train.checkpoint_seconds",
+    "train.choose_threshold": "set train.calibrate, and take a threshold from esim eval",
+    "train.decay_epochs": "set train.epochs, with train.schedule=linear (as match and rank have)",
+    "train.decay_steps": "set train.min_steps",
+}
 
 Files = tuple[str, ...]  # paths or glob patterns
 DType = Literal["float32", "bfloat16"]
@@ -71,9 +79,8 @@ class DataConfig(ReadOptions):
     tokenizer: Literal["default", "whitespace"] = "default"  # unless vectors bring one
     min_count: Size = 1  # the fewest uses that give a word a trainable vector
     max_tokens: Length = 500  # longer sentences are truncated
-    holdout: Literal["premise", "sentence"] = "premise"  # what held-out pairs never share
+    holdout: Literal["premise", "sentence"] = "premise"  # whose pairs are held out together
     positive_label: str = ""  # which of two labels means a match, if it is not 1, yes, true...
-    implied_labels: bool = False  # take unlabelled pairs as matches, and read triplets
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,13 +136,14 @@ class TrainConfig:
 
     batch_size: Size = 32  # pairs a step, over all devices
     batch_shapes: Literal["tight", "few"] = "tight"  # "few" compiles less, and pads a little more
-    learning_rate: Positive = 4e-4  # Adam's; halved after an epoch with no better dev score
+    learning_rate: Positive = 4e-4  # the highest, which the schedule lowers
     table_rate: Positive = 1.0  # the embedding table learns so many times as fast
     warmup_steps: Count = 0  # steps over which the learning rate rises linearly
-    decay_epochs: Count = 0  # if set, the rate instead falls to 0 over so many epochs
-    decay_steps: Count = 0  # on little data, lengthens that decay to at least so many steps
+    # "halving" halves the rate after an epoch with no better dev score; "linear" takes it to 0.
+    schedule: Literal["halving", "linear"] = "halving"
     clip_norm: Positive = 10.0  # the largest global norm of a gradient
-    epochs: Size = 64  # the most epochs
+    epochs: Size = 64  # the most epochs, and the length of a linear schedule
+    min_steps: Count = 0  # on little data, a linear schedule takes more epochs to have so many
     max_steps: Count = 0  # stop and save at this step; 0 for no limit
     patience: Size = 5  # stop after so many epochs in a row with no better dev score
     select_by: Metric = "accuracy"  # the dev metric that chooses the checkpoint
@@ -143,14 +151,12 @@ class TrainConfig:
     negatives: Count = 0  # non-matches sampled for each match, anew each epoch
     class_weights: Literal["equal", "balanced"] = "equal"  # "balanced" weighs rare labels up
     calibrate: bool = False  # make the score of a match a probability, as measured on dev
-    choose_threshold: bool = False  # choose on dev the probability from which a pair matches
     dtype: DType = "float32"  # of the operands of matmuls with weights
     init_from: str = ""  # a model to fine-tune
     teacher: str = ""  # a cross-encoder, or a model of this package's, which labels the pairs
     teacher_weight: Share = 0.5  # distillation's share of the loss of a labelled pair
     temperature: Temperature = 2.0  # softens both sides of the distillation loss
-    checkpoint_every: Size = 2000  # steps between checkpoints; each epoch also ends with one
-    checkpoint_seconds: Count = 0  # if set, space checkpoints by time instead
+    checkpoint_seconds: Positive = 300.0  # between checkpoints; each epoch also ends with one
     log_every: Size = 50  # steps between log records
     profile_steps: Count = 0  # trace so many steps, after the first ten, for TensorBoard
 
@@ -165,6 +171,7 @@ class Config:
     vectors: VectorsConfig = field(default_factory=VectorsConfig)
     model: ModelConfig = field(default_factory=ModelConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
+    network: dict[str, Any] = field(default_factory=dict)  # the own fields of a subclass of ESIM
     # No key: the keys that are still "auto". Until they are resolved, they have their defaults.
     auto: frozenset[str] = frozenset()
 

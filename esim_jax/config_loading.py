@@ -7,7 +7,9 @@ Users edit a `ConfigDict`, and the package reads a frozen `Config`. In a `Config
 import contextlib
 import dataclasses
 import difflib
+import json
 import os
+import re
 import runpy
 import typing
 from collections.abc import Iterator, Mapping
@@ -16,12 +18,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import msgspec
 
-from esim_jax.config import AUTO, AUTO_KEYS, DATA_FILE_KEYS, Config, Files
+from esim_jax.config import AUTO, AUTO_KEYS, DATA_FILE_KEYS, OTHER_KEYS, Config, Files
 from esim_jax.errors import EsimError, UnknownSettingError, brief
 from esim_jax.io import PathLike
 
 if TYPE_CHECKING:  # `load_encoder` reads a saved config without this library
     from ml_collections import ConfigDict
+
+_LOCKED_KEY = re.compile(r'Key "(\w+)" does not exist and cannot be added')
 
 ConfigLike: TypeAlias = "Config | ConfigDict | Mapping[str, Any] | PathLike"
 
@@ -30,7 +34,7 @@ def default_config() -> "ConfigDict":
     """Return the default config: the published recipe, without data or vectors.
 
     Returns:
-        A locked `ConfigDict`, which refuses unknown keys.
+        A locked `ConfigDict`, which refuses unknown keys, except under `network`.
 
     Example:
         >>> config = esim_jax.default_config()
@@ -40,7 +44,9 @@ def default_config() -> "ConfigDict":
     from ml_collections import ConfigDict
 
     # `freeze` checks the types, and takes a path or a list of files where a string is expected.
-    return ConfigDict(to_dict(Config()), type_safe=False).lock()
+    config = ConfigDict(to_dict(Config()), type_safe=False).lock()
+    config.network.unlock()
+    return config
 
 
 def load_config(name: str | Path) -> "ConfigDict":
@@ -75,9 +81,17 @@ def load_network(path: PathLike) -> type:
 
 def network_in(config: ConfigLike) -> type | None:
     """Return the `Network` of a config file, if the config is one and defines it."""
-    if isinstance(config, str | os.PathLike) and Path(config).is_file():
-        return _run_file(Path(config)).get("Network")
-    return None
+    return _defined_in(config).get("Network")
+
+
+def optimizer_in(config: ConfigLike) -> Any:
+    """Return the `get_optimizer` of a config file, if the config is one and defines it."""
+    return _defined_in(config).get("get_optimizer")
+
+
+def _defined_in(config: ConfigLike) -> dict[str, Any]:
+    is_file = isinstance(config, str | os.PathLike) and Path(config).is_file()
+    return _run_file(Path(config)) if is_file else {}  # type: ignore[arg-type]
 
 
 def load_shipped_config(name: str) -> "ConfigDict":
@@ -114,7 +128,25 @@ def _blaming(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise EsimError(f"{path} is not a working config: {brief(error)}") from error
+        unknown = _LOCKED_KEY.search(str(error))
+        cause = _unknown_key(unknown[1]) if unknown else brief(error)
+        raise EsimError(f"{path} is not a working config: {cause}") from error
+
+
+def _unknown_key(key: str) -> str:
+    """Return the message for a key that there is not. A config file gives only its last part."""
+    for old, advice in OTHER_KEYS.items():
+        if key in (old, old.partition(".")[2]):
+            return f"there is no config key {old} any more; {advice}"
+    known = {name if "." in key else name.rpartition(".")[2]: name for name in flatten(Config())}
+    close = difflib.get_close_matches(key, known, n=1, cutoff=0.8)
+    if close:
+        return f"unknown config key {key}; did you mean {known[close[0]]}?"
+    return (
+        f"unknown config key {key}; esim train --help lists them. For another optimiser, or weight "
+        "decay, define get_optimizer(config) in a config file. A setting of your own Network goes "
+        'under config.network. See "Your own idea" in docs/paper.md'
+    )
 
 
 def to_dict(config: Config) -> dict[str, Any]:
@@ -150,14 +182,23 @@ def freeze(config: ConfigLike, overrides: Mapping[str, Any] | None = None) -> Co
     if isinstance(config, str | os.PathLike):
         config = load_config(Path(config))
     values = flatten(config) | flatten(overrides or {})
-    known = flatten(Config())
-    for key in values.keys() - known.keys():
-        close = difflib.get_close_matches(key, known, n=1)
-        hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"
-        raise UnknownSettingError(f"unknown config key {key}; {hint}")
+    own = {key: values.pop(key) for key in list(values) if key.startswith("network.")}
+    for key in values.keys() - flatten(Config()).keys():
+        raise UnknownSettingError(_unknown_key(key))
     auto = frozenset(key for key in AUTO_KEYS if values.get(key) == AUTO)
     frozen: Config = _build_section(Config, "", {k: v for k, v in values.items() if k not in auto})
-    return dataclasses.replace(frozen, auto=auto)
+    network = {key.removeprefix("network."): _as_saved(key, value) for key, value in own.items()}
+    return dataclasses.replace(frozen, auto=auto, network=network)
+
+
+def _as_saved(key: str, value: Any) -> Any:
+    """Return a value as it would come back from `config.json`."""
+    try:
+        return json.loads(json.dumps(value))
+    except TypeError:
+        raise EsimError(
+            f"{key} is {value!r:.60}, which cannot be saved; give a number, text or a tuple"
+        ) from None
 
 
 def _build_section(section: Any, prefix: str, values: Mapping[str, Any]) -> Any:

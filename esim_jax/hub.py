@@ -66,6 +66,18 @@ def fetch(name: str, file: str, advice: str) -> Path:
         raise EsimError(f"cannot get {file} of {name} ({brief(error)}). {advice}") from error
 
 
+def fetch_if_there(name: str, file: str, advice: str) -> Path | None:
+    """Return what `fetch` does, or None if the model has no such file."""
+    from huggingface_hub import errors
+
+    try:
+        return fetch(name, file, advice)
+    except EsimError as error:
+        if isinstance(error.__cause__, errors.EntryNotFoundError):
+            return None
+        raise
+
+
 def pin_revision(name: str, file: str, advice: str) -> str:
     """Return a model's name with the commit that it now stands for, by fetching one file."""
     commit = fetch(name, file, advice).parent.name

@@ -104,6 +104,18 @@ def ranking_metrics(
     linear. A tie goes against the higher gain, so the file's order never helps. A query without a
     match is left out, and counted.
     """
+    by_query = ranking_by_query(queries, gains, scores)
+    if not by_query:
+        return {}
+    count = len(by_query["map"])
+    counts = {"queries": count, "queries_without_match": len(np.unique(queries)) - count}
+    return {key: float(values.mean()) for key, values in by_query.items()} | counts
+
+
+def ranking_by_query(
+    queries: Shaped[np.ndarray, "pairs"], gains: Shaped[np.ndarray, "pairs"], scores: Scores
+) -> dict[str, np.ndarray]:
+    """Return the values of which `ranking_metrics` gives the means."""
     query = np.unique(queries, return_inverse=True)[1]
     gains = gains.astype(float)
     sizes = np.bincount(query)
@@ -124,13 +136,11 @@ def ranking_metrics(
         return np.bincount(query, values)[has_match]
 
     return {
-        "map": float((per_query(is_match * matches_so_far / rank) / num_matches[has_match]).mean()),
-        "mrr": float((1 / first_ranks).mean()),
-        "ndcg_10": float((per_query(ranked * discount) / per_query(ideal * discount)).mean()),
-        "top_1": float((first_ranks <= 1).mean()),
-        "top_5": float((first_ranks <= 5).mean()),
-        "queries": len(first_ranks),
-        "queries_without_match": len(sizes) - len(first_ranks),
+        "map": per_query(is_match * matches_so_far / rank) / num_matches[has_match],
+        "mrr": 1 / first_ranks,
+        "ndcg_10": per_query(ranked * discount) / per_query(ideal * discount),
+        "top_1": first_ranks <= 1,
+        "top_5": first_ranks <= 5,
     }
 
 
@@ -143,21 +153,3 @@ def log_odds(log_probabilities: LogProbabilities, label: int) -> np.ndarray:
 def average(members: Float[np.ndarray, "members pairs labels"]) -> LogProbabilities:
     """Return the log of an ensemble's mean probability."""
     return np.logaddexp.reduce(members, axis=0) - np.log(len(members))
-
-
-def best_threshold(is_match: Bool[np.ndarray, "pairs"], odds: Scores) -> float:
-    """Return the log-odds from which calling a pair a match gives the best macro F1.
-
-    Each pair crosses the threshold gradually. A sharp cut would fit the noise of a small dev set.
-    """
-    if is_match.all() or not is_match.any():
-        return 0.0
-    cuts = np.linspace(odds.min(), odds.max(), 200).clip(-15, 15)
-    width = 0.5 * max(odds.std(), 1e-6) * len(odds) ** -0.2
-
-    def macro_f1(cut: float) -> float:
-        called = (1 + np.tanh((odds - cut) / width)) / 2
-        sides = (called, is_match), (1 - called, ~is_match)
-        return float(sum(said[gold].sum() / (said.sum() + gold.sum()) for said, gold in sides))
-
-    return float(max(cuts, key=macro_f1))

@@ -29,9 +29,10 @@ _CHECKED = [
 install_import_hook([f"esim_jax.{name}" for name in _CHECKED], "beartype.beartype")
 
 from tests.helpers import (  # noqa: E402
-    THRESHOLD,
+    FAQS,
     TINY,
     Result,
+    flags_of,
     hub_mock,
     serving,
     write_hub_model,
@@ -153,14 +154,34 @@ def small(files):
     """The arguments that make `match` or `rank` tiny, less the config, the data and the workdir."""
     settings = {"vectors.path": files / "hub", "vectors.width": 6, "model.hidden_size": 8}
     settings |= {"train.batch_size": 8, "train.learning_rate": 0.02, "train.log_every": 1}
-    settings |= {"train.decay_epochs": 2, "train.decay_steps": 0, "train.select_margin": 0}
+    settings |= {"train.epochs": 2, "train.select_margin": 0}
     return ["train", *(f"--config.{key}={value}" for key, value in settings.items())]
 
 
 @pytest.fixture(scope="session")
 def match_workdir(shared, small, files):
     data = f"--config.data.train={files / 'matches.tsv'}"
-    return _trained(shared, "match", *small, "--config=match", data, THRESHOLD)
+    return _trained(shared, "match", *small, "--config=match", data)
+
+
+@pytest.fixture(scope="session")
+def ranker_workdir(shared, small, files):
+    data = f"--config.data.train={files / 'matches.tsv'}"
+    return _trained(shared, "rank", *small, "--config=rank", data)
+
+
+@pytest.fixture(scope="session")
+def router_workdir(shared, files):
+    """A router of a shop's FAQ. Its table is random, so its letter n-grams do most of the work."""
+    flags = flags_of({"data.train": FAQS / "rare.csv", "vectors.path": files / "hub"})
+    return _trained(shared, "router", "train", "--config=faq", *flags)
+
+
+@pytest.fixture(scope="session")
+def router(router_workdir):
+    import esim_jax
+
+    return esim_jax.load(router_workdir)
 
 
 @pytest.fixture

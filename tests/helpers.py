@@ -2,17 +2,22 @@ import contextlib
 import functools
 import hashlib
 import http.server
+import io
 import itertools
 import json
 import os
+import random
 import subprocess
 import sys
 import threading
+import time
 import types
+import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas
 import pytest
 
 from esim_jax.data.datasets.synthetic import synthetic_split
@@ -20,6 +25,9 @@ from esim_jax.text.tokenizers import tokenize
 
 ROOT = Path(__file__).parent.parent
 FAULTS = ROOT / "tests" / "faults"
+FAQS = FAULTS / "faq"
+FORMATS = ROOT / "tests" / "formats"
+NO_TABLE = {"vectors.path": ""}
 ONE_STEP = {"vectors.path": "", "model.hidden_size": 2, "model.embedding_size": 2}
 ONE_STEP |= {"train.max_steps": 1}
 COMMIT = "c0ffee" + "0" * 34
@@ -31,7 +39,6 @@ TINY = [
     "--config.train.epochs=2",
     "--config.train.log_every=1",
 ]
-THRESHOLD = "--config.train.choose_threshold=true"
 ODD = [("", "A man"), ("🙂 [SEP] 他", "🙂"), ("man’s ｃhef", ""), ("man " * 600, "chef calm")]
 PAIRS = [
     ("A happy chef in red is singing.", "The chef is sleeping."),
@@ -82,7 +89,9 @@ def loaded(config):
 
     small = {key: value for key, value in ONE_STEP.items() if key != "train.max_steps"}
     corpora, spec, _ = prepare(freeze(config, small))
-    return types.SimpleNamespace(corpora=corpora, labels=spec.labels, grade_range=spec.grade_range)
+    return types.SimpleNamespace(
+        corpora=corpora, labels=spec.labels, grade_range=spec.target.grade_range
+    )
 
 
 def prepare(config):
@@ -90,14 +99,15 @@ def prepare(config):
     from esim_jax.training.setup import set_up
     from esim_jax.training.splits import Splits
 
-    return set_up(config, Splits(config))
+    splits, spec, params = set_up(config, Splits(config))
+    return {name: split.usable() for name, split in splits.items()}, spec, params
 
 
-def splits_of(seed=0, **data):
+def splits_of(seed=0, task="", **data):
     from esim_jax.config_loading import freeze
     from esim_jax.training.splits import Splits
 
-    return Splits(freeze({"seed": seed, "data": data}))
+    return Splits(freeze({"seed": seed, "task": task, "data": data}))
 
 
 def real_data(name):
@@ -265,3 +275,76 @@ def served(folder, pairs, side="right", graph="model.onnx"):
     names = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
     feed = {name: np.array([getattr(row, own) for row in rows]) for name, own in names.items()}
     return onnxruntime.InferenceSession(folder / "onnx" / graph).run(["logits"], feed)[0]
+
+
+def assert_same_run(found, expected):
+    import jax
+
+    jax.tree.map(np.testing.assert_array_equal, final_state(found), final_state(expected))
+    losses = [[(r["step"], r["loss"]) for r in metrics(run)] for run in (found, expected)]
+    assert losses[0] == losses[1]
+
+
+def at_step(monkeypatch, step, action):
+    from esim_jax.training.step import Trainer
+
+    dispatch = Trainer.step
+
+    def hooked(trainer, inputs):
+        if trainer.schedule.step + 1 == step:
+            action(trainer)
+        dispatch(trainer, inputs)
+
+    monkeypatch.setattr(Trainer, "step", hooked)
+
+
+WORDS = ["man", "chef", "girl", "boy", "red", "blue", "calm", "tired", "lake", "beach", "happy"]
+
+
+def graded(count, seed):
+    """Two texts of four words. The grade, from 10 to 50, says how many they share."""
+    rng = random.Random(seed)
+    rows = []
+    for _ in range(count):
+        words = rng.sample(WORDS, 8)
+        shared = rng.randrange(5)
+        other = words[:shared] + words[4 : 8 - shared]
+        rows.append((" ".join(words[:4]), " ".join(rng.sample(other, 4)), 10 + 10 * shared))
+    return pandas.DataFrame(rows, columns=["first", "second", "score"])
+
+
+# No entry's name has a word of its questions, so only its own token can find it.
+TOPICS = {
+    "Desk one": ["chef", "market"], "Desk two": ["farmer", "lake"],
+    "Desk three": ["dancer", "stage"], "Desk four": ["student", "school"],
+    "Desk five": ["swimming", "beach"], "": ["woman", "girl"],
+}  # fmt: skip
+ENTRIES = list(filter(None, TOPICS))
+FILLERS = "a is in at near happy tired calm nervous red blue green black white".split()
+
+
+def questions(count, seed):
+    rng = random.Random(seed)
+    answers = [list(TOPICS)[i % len(TOPICS)] for i in range(count)]
+    words = ([rng.choice(TOPICS[answer]), *rng.sample(FILLERS, 4)] for answer in answers)
+    return [(" ".join(rng.sample(w, 5)), a) for w, a in zip(words, answers, strict=True)]
+
+
+def json_lines(records):
+    return "\n".join(map(json.dumps, records))
+
+
+def zipped(members):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert process.poll() is None, process.communicate()[1]
+        assert time.monotonic() < deadline
+        time.sleep(0.001)

@@ -98,6 +98,9 @@ def forward(w, ids, vectors, trees=(None, None), masks=((1, 1), (1, 1), 1, 1), /
         swapped = np.concatenate(roots[::-1] + pooled[2:] + pooled[:2])
         hidden = (hidden + np.tanh(dense(w["classify"], swapped))) / 2
     logits = dense(w["output"], hidden * masks[3])
+    if "cosine" in settings:
+        a, b = (np.sqrt(settings["rarities"][s]) @ w["embedding"][ids[s]] for s in (0, 1))
+        logits[0] += w["cosine_scale"] * (a @ b / np.linalg.norm(a) / np.linalg.norm(b) - 0.4)
     if "overlap_weight" in settings:
         rarity = settings["rarities"]
         a, b = (rarity[s] @ np.isin(ids[s], ids[1 - s]) / rarity[s].sum() for s in (0, 1))

@@ -25,15 +25,16 @@ finally:
         "train --config=snli",
         "benchmarks.learning_curve",
         "benchmarks.paper_table --rows esim",
-        "benchmarks.baseline_accuracy",
     ],
 )
 def test_reading_the_pairs_makes_no_second_arena(program, files, tmp_path):
-    vectors = tmp_path / "no_vectors.txt"  # ends the program after it has read the pairs
+    vectors = tmp_path / "vectors.txt"
+    vectors.write_text("man 1 2\nchef 1\n")  # whose second line ends the program
     flags = [f"--config.data.{split}={files / 'train.tsv'}" for split in ("train", "dev", "test")]
     flags += [f"--config.vectors.path={vectors}", f"--workdir={tmp_path / 'run'}"]
     command = [sys.executable, "-c", LIST_ARENAS, *program.split(), *flags]
     done = subprocess.run(command, cwd=ROOT, text=True, capture_output=True)
     assert done.returncode == 2
-    assert vectors.name in done.stderr
+    assert "header on line 1" in done.stderr  # so the pairs were read
+    assert "vectors.txt, line 2" in done.stderr
     assert done.stderr.count("Arena ") == 1

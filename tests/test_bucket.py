@@ -11,7 +11,6 @@ def test_a_run_lives_in_a_bucket(esim, tiny, files, workdir, tmp_path, monkeypat
     """Data, workdir and export on gs://, with a resume past a save that was cut short."""
     objects = {"train.tsv": (1, (files / "train.tsv").read_bytes())}
     train = [*tiny, "--workdir=gs://bucket/run", *instead("train", "gs://bucket/train.*")]
-    train.append("--config.train.checkpoint_every=5")
     code = """
 import json, sys
 from esim_jax.cli.main import main

@@ -37,6 +37,12 @@ def test_every_key_is_documented():
         ("--config=absent", "one of custom, demo"),
         ("--config=custom", "data.train=FILE"),
         ("--epochs=3", "unknown argument"),
+        ("--config.train.weight_decay=0.1", "get_optimizer"),
+        ("--config.train.decay_epochs=3", "set train.epochs"),
+        ("--config.train.checkpoint_every=3", "set train.checkpoint_seconds"),
+        ("--config.train.choose_threshold=true", "set train.calibrate"),
+        ("--config.data.implied_labels=true", "set task=rank"),
+        ("--config.network.scale=2", "there is no Network"),
         ("--num-processes=2", "--coordinator"),
     ],
 )
@@ -47,10 +53,18 @@ def test_bad_settings_get_one_line_and_leave_no_workdir(esim, tmp_path, argument
     assert not (tmp_path / "run").exists()
 
 
-def test_a_mistyped_key_in_a_config_file(esim, tmp_path):
-    body = "c = esim_jax.default_config(); c.train.epoch = 3; return c"
+@pytest.mark.parametrize(
+    ("key", "advice"),
+    [
+        ("epoch", "train.epochs?"),
+        ("decay_epochs", "train.schedule"),
+        ("weight_decay", "get_optimizer"),
+    ],
+)
+def test_a_mistyped_key_in_a_config_file(esim, tmp_path, key, advice):
+    body = f"c = esim_jax.default_config(); c.train.{key} = 3; return c"
     (tmp_path / "mine.py").write_text(f"import esim_jax\ndef get_config(): {body}\n")
-    assert "epoch" in esim("train", "--config", tmp_path / "mine.py", status=2).err
+    assert advice in esim("train", "--config", tmp_path / "mine.py", status=2).err
 
 
 def test_the_command_line_loads_no_framework_before_it_needs_one():
@@ -74,7 +88,18 @@ def test_numbers_are_read_as_python_reads_them(written):
 
 
 def test_imports_point_down():
-    order = ["cli", "api", "training", "tables", "inference", "storage", "model", "data", "text"]
+    order = [
+        "cli",
+        "api",
+        "training",
+        "faq",
+        "tables",
+        "inference",
+        "storage",
+        "model",
+        "data",
+        "text",
+    ]
     for level, package in enumerate(order):
         for path in (ROOT / "esim_jax" / package).rglob("*.py"):
             imported = set(re.findall(r"from esim_jax\.(\w+)", path.read_text()))

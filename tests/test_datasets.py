@@ -15,8 +15,7 @@ from esim_jax.data.datasets.synthetic import synthetic_split
 from esim_jax.download import DOWNLOADS, Source, fetch
 from esim_jax.errors import EsimError
 from esim_jax.training.splits import Splits
-from tests.helpers import TINY, metrics, serving, splits_of
-from tests.test_readers import json_lines, zipped
+from tests.helpers import TINY, json_lines, metrics, serving, splits_of, zipped
 
 BLOB = random.Random(0).randbytes(300_000)
 

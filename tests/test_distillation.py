@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import types
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +14,7 @@ import esim_jax
 from esim_jax.config import ReadOptions
 from esim_jax.data.labels import label_reader
 from esim_jax.data.pairs import Pair
-from esim_jax.data.soft_labels import SoftLabels, read_soft_labels
+from esim_jax.data.soft_labels import read_probabilities, soft_labels, teacher_labels
 from esim_jax.errors import EsimError
 from esim_jax.training.loss import batch_loss, targets_of
 from tests.helpers import PAIRS, instead, metrics, probabilities, tokenised
@@ -26,8 +27,14 @@ def softmax(x):
 
 
 def read(*rows, **options):
-    pairs = [Pair("a", "b", fields=row, origin=f"line {n}") for n, row in enumerate(rows, 1)]
-    return read_soft_labels(pairs, label_reader(ReadOptions(**options)))
+    read_label = label_reader(ReadOptions(**options))
+    pairs = []
+    for number, row in enumerate(rows, 1):
+        teacher = read_probabilities(f"line {number}", row, read_label)
+        pairs.append(Pair("a", "b", origin=f"line {number}", teacher=teacher))
+    labels = teacher_labels(pairs)
+    shares = soft_labels("the file", pairs, labels)
+    return types.SimpleNamespace(labels=labels, probabilities=shares) if labels else None
 
 
 def rewritten(files, path, change):
@@ -45,7 +52,7 @@ def rewritten(files, path, change):
 def test_the_loss_follows_the_equation_for_every_kind_of_row(temperature):
     logits = np.random.default_rng(0).normal(size=(4, 3))
     shares = np.float32([[0.7, 0.2, 0.1], [0, 0, 0], [0.5, 0.25, 0.25]])
-    taught = {"labels": np.array([1, 2, -1]), "soft_labels": SoftLabels(("a", "b", "c"), shares)}
+    taught = {"labels": np.array([1, 2, -1]), "soft_labels": shares}
     corpus = dataclasses.replace(tokenised([Pair("a", "b")] * 3), **taught)
     targets = targets_of(corpus, np.array([0, 1, 2, -1]), 0.25)
 

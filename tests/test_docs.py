@@ -15,9 +15,7 @@ import numpy as np
 import pytest
 
 import esim_jax
-from tests.helpers import PAIRS, ROOT, TINY, metrics, probabilities
-from tests.test_faq import questions
-from tests.test_grades import graded
+from tests.helpers import PAIRS, ROOT, TINY, graded, metrics, probabilities, questions
 
 
 def blocks(page, language):

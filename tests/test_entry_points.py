@@ -238,7 +238,7 @@ def test_a_sentence_in_capitals_is_the_same_sentence(tmp_path):
     rows = [{"query": f"How is {i} done?", "answer": f"Like {i}."} for i in range(40)]
     rows += [row | {"query": row["query"].upper()} for row in rows]
     (tmp_path / "a.json").write_text(json.dumps(rows))
-    splits = splits_of(train=tmp_path / "a.json", implied_labels=True)
+    splits = splits_of(train=tmp_path / "a.json", task="rank")
     train, dev = ({p.premise.lower() for p in splits.given(split)} for split in ("train", "dev"))
     assert dev
     assert not train & dev

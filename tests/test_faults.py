@@ -8,7 +8,9 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas
 import pytest
+from packaging.requirements import Requirement
 
 from esim_jax.config import Config, ReadOptions, VectorsConfig
 from esim_jax.config_loading import freeze
@@ -16,12 +18,23 @@ from esim_jax.data.labels import NLI_LABELS
 from esim_jax.data.pairs import Pair
 from esim_jax.errors import EsimError
 from esim_jax.inference.plots import draw_confusion
+from esim_jax.storage.staging import staged
 from esim_jax.tables.pairs import load_pairs
 from esim_jax.text.tokenizers import normalize, tokenize
 from esim_jax.text.vector_files import load_vectors
 from tests import helpers
-from tests.helpers import PAIRS, ROOT, TINY, finish, instead, prepare, run_python, spawn, splits_of
-from tests.test_processes import wait_for
+from tests.helpers import (
+    PAIRS,
+    ROOT,
+    TINY,
+    finish,
+    instead,
+    prepare,
+    run_python,
+    spawn,
+    splits_of,
+    wait_for,
+)
 
 FAULTS = ROOT / "tests" / "faults"
 
@@ -324,3 +337,65 @@ def test_a_pipe_is_answered_line_by_line_and_a_kill_leaves_nothing(esim, workdir
     (tmp_path / ".1234.partial").mkdir()  # as SIGKILL leaves it
     esim("export", "--model", workdir, "--output", tmp_path)
     assert (tmp_path / "manifest.json").exists()
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".csv"])
+def test_a_spreadsheets_error_is_a_missing_text(suffix, tmp_path, caplog):
+    rows = [("A man sings.", "#N/A", "yes"), ("A dog runs.", "It_x000D_ runs.", "#REF!")]
+    frame = pandas.DataFrame(rows, columns=["premise", "hypothesis", "label"])
+    path = tmp_path / f"a{suffix}"
+    (frame.to_excel if suffix == ".xlsx" else frame.to_csv)(path, index=False)
+    (pair,) = load_pairs(path)
+    assert (pair.premise, pair.label) == ("A dog runs.", "")
+    assert ("_x000D_" in pair.hypothesis) == (suffix == ".csv")
+    assert "1 rows are left out, since a text is missing" in caplog.text
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_an_export_removes_what_a_killed_one_left(exists, tmp_path):
+    target = tmp_path / "model"
+    if exists:
+        target.mkdir()
+    code = """
+import os, sys
+from esim_jax.storage.staging import staged
+with staged(sys.argv[1]) as folder:
+    (folder / "weights").write_text("half")
+    os.kill(os.getpid(), 9)
+"""
+    subprocess.run([sys.executable, "-c", code, target])
+    assert list(tmp_path.rglob("*.partial"))
+    with staged(tmp_path / "other") as live:
+        with staged(target) as folder:
+            (folder / "manifest.json").write_text("{}")
+        assert list(tmp_path.rglob("*.partial")) == [live]
+
+
+@pytest.mark.parametrize(
+    "command", [["eval"], ["predict", "a", "b"], ["explain", "a", "b", "--output=a.png"]]
+)
+def test_on_a_tpu_vm_a_command_chooses_the_cpu_before_it_imports_jax(command, workdir):
+    code = """
+import os, sys
+del os.environ["JAX_PLATFORMS"]
+import esim_jax.runtime
+esim_jax.runtime.has_tpu = lambda: True
+class Watch:
+    def find_spec(self, name, *_):
+        if name == "jax":
+            print(os.environ.get("JAX_PLATFORMS"), flush=True)
+            os._exit(0)
+sys.meta_path.insert(0, Watch())
+from esim_jax.cli.main import main
+main(sys.argv[1:])
+"""
+    assert run_python(code, *command, "--model", workdir) == "cpu\n"
+
+
+def test_jax_and_orbax_are_both_capped():
+    lines = (ROOT / "requirements.txt").read_text().splitlines()
+    listed = [Requirement(line.partition("#")[0]) for line in lines if line[:1].isalpha()]
+    bounds = {requirement.name: requirement.specifier for requirement in listed}
+    assert "0.13" not in bounds["jax"]
+    assert "0.13" not in bounds["orbax-checkpoint"]
+    assert "0.5.3" not in bounds["python-calamine"]  # which leaves _x000D_ in a text

@@ -1,7 +1,6 @@
 """`similarity`, and `rank` on grades and on lists."""
 
 import json
-import random
 
 import numpy as np
 import pandas
@@ -13,22 +12,7 @@ from esim_jax import EsimError
 from esim_jax.config import ReadOptions
 from esim_jax.config_loading import freeze
 from esim_jax.tables.pairs import load_pairs
-from tests.helpers import FAULTS, ONE_STEP, PAIRS, loaded, metrics, served
-from tests.test_resume import assert_same_run
-
-WORDS = ["man", "chef", "girl", "boy", "red", "blue", "calm", "tired", "lake", "beach", "happy"]
-
-
-def graded(count, seed):
-    """Two texts of four words. The grade, from 10 to 50, says how many they share."""
-    rng = random.Random(seed)
-    rows = []
-    for _ in range(count):
-        words = rng.sample(WORDS, 8)
-        shared = rng.randrange(5)
-        other = words[:shared] + words[4 : 8 - shared]
-        rows.append((" ".join(words[:4]), " ".join(rng.sample(other, 4)), 10 + 10 * shared))
-    return pandas.DataFrame(rows, columns=["first", "second", "score"])
+from tests.helpers import FAULTS, ONE_STEP, PAIRS, assert_same_run, graded, loaded, metrics, served
 
 
 @pytest.fixture(scope="module")

@@ -12,8 +12,7 @@ import pytest
 from sklearn.utils import get_tags
 
 import esim_jax
-from tests.helpers import FAULTS, ONE_STEP, PAIRS, run_python
-from tests.test_resume import at_step
+from tests.helpers import FAULTS, ONE_STEP, PAIRS, at_step, run_python
 
 TOY = pandas.read_csv(FAULTS / "toy.csv").set_axis(["left", "right", "y"], axis=1)
 X = TOY[["left", "right"]]

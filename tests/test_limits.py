@@ -18,8 +18,7 @@ from hypothesis import strategies as st
 from esim_jax import EsimError
 from esim_jax.logs import ProgressBar
 from esim_jax.tables.pairs import load_pairs
-from tests.helpers import FAULTS, final_state, instead, metrics, run_python
-from tests.test_resume import at_step
+from tests.helpers import FAULTS, at_step, final_state, instead, metrics, run_python
 
 parts = st.sampled_from(["[0.1]", "[", "]", "*", "?", " ", "%", "%20", "#", "é", "{a}", "a"])
 

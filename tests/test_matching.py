@@ -16,31 +16,31 @@ from esim_jax.config_loading import freeze
 from esim_jax.data.labels import positive_index
 from esim_jax.data.negatives import Negatives
 from esim_jax.data.pairs import Pair
+from esim_jax.data.target import Match
 from esim_jax.errors import EsimError
 from esim_jax.inference.baseline import lexical_baseline
 from esim_jax.inference.gold import Gold
-from esim_jax.metrics import best_threshold, ranking_metrics
+from esim_jax.metrics import ranking_metrics
 from esim_jax.model.matching import exact_match
 from esim_jax.model.packed.fast_path import token_inputs
 from esim_jax.storage.folder import read_spec
 from esim_jax.tables.pairs import load_pairs
 from esim_jax.text import pretrained
 from esim_jax.training.loss import balanced_weights, targets_of
+from esim_jax.training.setup import set_up
 from esim_jax.training.splits import Splits
 from esim_jax.training.validation import Validation
 from tests.helpers import (
     COMMIT,
     PAIRS,
     ROOT,
-    THRESHOLD,
+    assert_same_run,
     loaded,
     metrics,
     one_batch,
-    prepare,
     splits_of,
     tokenised,
 )
-from tests.test_resume import assert_same_run
 
 CANDIDATES = [text for pair in PAIRS for text in pair][1:]
 
@@ -56,12 +56,10 @@ def test_match_learns_and_gives_the_same_in_either_order(model, files):
     np.testing.assert_allclose(model.predict_proba(PAIRS), swapped, atol=1e-6)
 
 
-def test_eval_repeats_training_with_its_threshold_and_baseline(esim, match_workdir, tmp_path):
+def test_eval_repeats_training_and_has_a_baseline(esim, match_workdir):
     chosen = max(
         (r for r in metrics(match_workdir) if "dev_loss" in r), key=lambda r: r["dev_roc_auc"]
     )
-    esim("export", "--model", match_workdir, "--output", tmp_path)
-    assert read_spec(tmp_path).threshold == chosen["dev_threshold"] != 0.5
     report = esim("eval", "--model", match_workdir, "--json").json
     for key in "accuracy", "loss", "map":
         assert report[key] == pytest.approx(chosen[f"dev_{key}"], abs=1e-5)
@@ -72,10 +70,10 @@ def test_eval_repeats_training_with_its_threshold_and_baseline(esim, match_workd
 
 
 def test_resuming_draws_the_same_negatives(esim, small, files, match_workdir, tmp_path):
-    command = *small, "--config=match", f"--config.data.train={files / 'matches.tsv'}", THRESHOLD
+    command = *small, "--config=match", f"--config.data.train={files / 'matches.tsv'}"
     for steps in 40, 0:
         said = esim(*command, "--workdir", tmp_path, f"--config.train.max_steps={steps}").err
-    assert "dev: 18 of 18 pairs share a sentence with train" in said  # one chain links them all
+    assert "resuming" in said
     assert_same_run(tmp_path, match_workdir)
 
 
@@ -114,8 +112,9 @@ def faq(tmp_path_factory, files):
 
 def test_matches_alone_are_trained_on_and_scored(esim, faq):
     report = esim("eval", "--model", faq, "--json").json
-    assert (list(report["labels"]), report["queries"]) == (["0", "1"], 6)
-    assert report["examples"] > 6 * 40
+    assert (list(report["labels"]), report["queries"]) == (["0", "1"], len(read_spec(faq).dev_rows))
+    assert report["examples"] > report["queries"] * 40
+    assert not (faq / "entries.json").exists()
     assert report["map"] == pytest.approx(metrics(faq)[-1]["dev_map"])
 
 
@@ -197,7 +196,7 @@ def test_the_baseline_knows_overlap_and_cannot_learn_noise():
 
     def accuracy(values):
         rows = {"values": values, "queries": np.arange(400), "unreadable": np.zeros(400, bool)}
-        gold = Gold(labels=["0", "1"], positive=1, **rows)
+        gold = Gold(target=Match(("0", "1")), task="", **rows)
         return lexical_baseline(pairs, gold)["accuracy"]
 
     assert accuracy(np.arange(400) % 2) == 1
@@ -206,21 +205,18 @@ def test_the_baseline_knows_overlap_and_cannot_learn_noise():
 
 def test_a_model_that_does_not_beat_the_baseline_is_told(files, caplog):
     config = freeze("demo", {"data.train": files / "train.tsv"})
-    _, spec, _ = prepare(config)
-    validation = Validation(spec, Splits(config))
+    splits, spec, _ = set_up(config, Splits(config))
+    validation = Validation(spec, splits)
     validation.warn_if_weak({"dev_accuracy": 0.51, "dev_labels_predicted": 2}, {"accuracy": 0.5})
     assert "baseline" not in caplog.text
     validation.warn_if_weak({"dev_accuracy": 0.5, "dev_labels_predicted": 2}, {"accuracy": 0.5})
     assert "does not beat the lexical baseline" in caplog.text
 
 
-def test_skewed_labels_get_weights_and_a_threshold():
+def test_skewed_labels_get_weights():
     corpus = tokenised([Pair("a", "b", label) for label in "0001"])
     targets = targets_of(corpus, np.arange(4), 0.5, balanced_weights(corpus.labels, 2))
     assert targets.weights.tolist() == pytest.approx([1 / 6] * 3 + [1 / 2])
-    matches = np.arange(1000) < 50
-    odds = np.where(matches, -3, -7) + np.random.default_rng(0).normal(0, 0.5, 1000)
-    assert ((odds > best_threshold(matches, odds)) == matches).all()
 
 
 @pytest.mark.parametrize(
@@ -245,14 +241,13 @@ def test_labels_that_do_not_say_are_refused(files):
     assert loaded(freeze("match", settings | {"data.positive_label": "a"})).labels == ("a", "b")
 
 
-def test_held_out_pairs_share_no_sentence(tmp_path):
-    rows = [f"text {i // 4} {i % 4}\ttext {i // 4} {(i + 1) % 4}\t{i % 2}\n" for i in range(400)]
+def test_each_held_out_pair_has_a_sentence_that_training_lacks(tmp_path):
+    rows = [f"text {i // 4} {i % 4}\ttext {i // 4} {(i + 1) % 4}\t{i % 2}\n" for i in range(2000)]
     (tmp_path / "a.tsv").write_text("".join(rows))
     splits = splits_of(train=tmp_path / "a.tsv", holdout="sentence")
-    train, dev = (
-        {text for p in splits.given(split) for text in p[:2]} for split in ("train", "dev")
-    )
-    assert (len(train), len(dev), train & dev) == (360, 40, set())
+    seen = {text for pair in splits.given("train") for text in pair.texts}
+    assert 160 < len(splits.given("dev")) < 240
+    assert not [pair for pair in splits.given("dev") if seen.issuperset(pair.texts)]
 
 
 def test_a_hub_table_is_pinned_centred_and_narrowed(hub, files):

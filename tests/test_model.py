@@ -132,6 +132,12 @@ def test_training_matches_the_equations_with_its_dropout_and_gradients(settings,
     jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-4), gradients, expected)
 
 
+@pytest.mark.parametrize("embedding", ["dual", "single"])
+def test_the_cosine_term_matches_its_equation(embedding):
+    case = Case({"model.cosine": True, "model.embedding": embedding})
+    case.check_outputs(jax.jit(case.output)(case.params))
+
+
 @pytest.mark.parametrize("settings", ABLATIONS, ids=str)
 def test_each_ablation_removes_what_it_names(settings):
     """The reference leaves that part out, and the weights of it are gone."""

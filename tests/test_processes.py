@@ -7,12 +7,19 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 
 import pytest
 
-from tests.helpers import ROOT, final_state, finish, metrics, snapshot, spawn
-from tests.test_resume import assert_same_run
+from tests.helpers import (
+    ROOT,
+    assert_same_run,
+    final_state,
+    finish,
+    metrics,
+    snapshot,
+    spawn,
+    wait_for,
+)
 
 KILLS = int(os.environ.get("ESIM_TEST_KILLS", "3"))
 # Kills itself when a checkpoint from the given step on is written, and not yet renamed.
@@ -28,14 +35,6 @@ main(sys.argv[2:])
 """
 
 
-def wait_for(condition, process):
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert process.poll() is None, process.communicate()[1]
-        assert time.monotonic() < deadline
-        time.sleep(0.001)
-
-
 def steps_logged(workdir):
     log = workdir / "metrics.jsonl"
     return log.read_bytes().count(b"\n") if log.exists() else 0
@@ -45,9 +44,10 @@ def test_a_killed_run_ends_bit_identical(esim, tiny, tmp_path):
     """`ESIM_TEST_KILLS=20` gives the long form."""
     epochs, rng, run = 2 + KILLS, random.Random(0), tmp_path / "killed"
     command = [*tiny, f"--config.train.epochs={epochs}", "--config.train.patience=99"]
+    command += ["--config.train.checkpoint_seconds=1e-9", "--config.train.log_every=3"]
     esim(*command, "--workdir", tmp_path / "whole")
     assert len({record["learning_rate"] for record in metrics(tmp_path / "whole")}) > 1
-    command += ["--workdir", run, "--config.train.checkpoint_every=5"]
+    command += ["--workdir", run]
     for kill in range(KILLS):
         step = 12 * (kill + 1) + rng.randrange(-5, 6)
         if kill % 2:

@@ -19,9 +19,8 @@ import esim_jax
 from esim_jax.cli.train import parse_overrides
 from esim_jax.config_loading import freeze
 from esim_jax.tables.pairs import load_pairs
-from tests.helpers import ODD, PAIRS, metrics, probabilities, run_python, served
+from tests.helpers import ODD, PAIRS, assert_same_run, metrics, probabilities, served
 from tests.reference import softmax
-from tests.test_resume import assert_same_run
 
 
 @pytest.fixture(scope="module")
@@ -125,11 +124,6 @@ def test_the_classifier_works_inside_scikit_learn(frames):
     np.testing.assert_array_equal(found, fitted.predict_proba(X))
     np.testing.assert_array_equal(found, fitted.model_.predict_proba(X.to_numpy()))
     np.testing.assert_array_equal(pipeline.predict(X), fitted.classes_[found.argmax(1)])
-
-
-def test_scikit_learn_is_optional():
-    code = "import sys; sys.modules['sklearn'] = None; from esim_jax import *; print(fit.__name__)"
-    assert run_python(code) == "fit\n"
 
 
 def test_a_model_loads_from_the_hub_with_no_code(esim, hub, match_workdir, tmp_path):

@@ -7,7 +7,6 @@ import logging
 import lzma
 import pickle
 import tarfile
-import zipfile
 
 import openpyxl
 import pandas
@@ -21,6 +20,7 @@ from esim_jax.config import ReadOptions
 from esim_jax.errors import EsimError
 from esim_jax.tables import lines
 from esim_jax.tables.pairs import load_pairs
+from tests.helpers import json_lines, zipped
 
 ROWS = [
     ("A dog runs, and barks.", "An animal moves.", "entailment"),
@@ -39,18 +39,6 @@ def spreadsheet(*rows, **dialect):
     buffer = io.StringIO()
     csv.writer(buffer, **dialect).writerows(rows)
     return buffer.getvalue()
-
-
-def json_lines(records):
-    return "\n".join(map(json.dumps, records))
-
-
-def zipped(members):
-    data = io.BytesIO()
-    with zipfile.ZipFile(data, "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return data.getvalue()
 
 
 def parquet():

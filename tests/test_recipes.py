@@ -7,9 +7,7 @@ import pytest
 import esim_jax
 from esim_jax.config_loading import flatten, freeze
 from esim_jax.data.negatives import Negatives
-from tests.helpers import FAULTS, flags_of, metrics, prepare
-from tests.test_grades import graded
-from tests.test_resume import assert_same_run
+from tests.helpers import FAULTS, assert_same_run, flags_of, graded, metrics, prepare
 
 
 def settled(name, file, settings=None):
@@ -64,7 +62,7 @@ def test_a_users_network_and_settings_are_kept(files):
 def test_matches_alone_get_more_negatives_and_epochs():
     alone, mixed = (settled("rank", file).train for file in ("faq.csv", "negatives.csv"))
     assert alone.negatives > mixed.negatives
-    assert alone.decay_epochs > mixed.decay_epochs
+    assert alone.epochs > mixed.epochs
 
 
 @pytest.mark.parametrize("name", ["match", "rank", "similarity"])
@@ -92,7 +90,7 @@ def test_the_layers_learn_beside_the_cosine_when_matches_are_rare(files):
         is_match = index % 10 == 0
         order = "chef farmer" if is_match else "farmer chef"
         rows.append((query, f"{answer} {order}", int(is_match)))
-    settings = {"vectors.path": files / "hub", "train.negatives": 0, "train.decay_steps": 0}
+    settings = {"vectors.path": files / "hub", "train.negatives": 0}
     model = esim_jax.fit(rows[:1300], "rank", settings | {"train.select_by": "roc_auc"})
     assert model.evaluate(rows[1300:])["roc_auc"] > 0.8
 
@@ -123,18 +121,36 @@ def test_balanced_class_weights_change_what_is_learnt(esim, tiny, files, tmp_pat
     for weights in "equal", "balanced":
         settings = {"model.hidden_size": 4, "model.embedding_size": 4}
         settings |= {"train.class_weights": weights, "train.learning_rate": 0.05}
-        settings |= {"train.decay_epochs": 1, "train.epochs": 1, "train.batch_size": 8}
+        settings |= {"train.schedule": "linear", "train.epochs": 1, "train.batch_size": 8}
         settings |= {"data.train": tmp_path / "a.csv", "data.dev": tmp_path / "a.csv"}
         esim("train", "--config=demo", *flags_of(settings), "--workdir", tmp_path / weights)
         shares.append(esim_jax.load(tmp_path / weights).predict_proba([pair])[0, 0])
     np.testing.assert_allclose(shares, [1 / 8, 1 / 2], atol=0.15)
 
 
-@pytest.mark.parametrize("epochs", [1, 10])
-def test_epochs_that_the_decay_overrules_get_a_warning(esim, small, files, tmp_path, epochs):
-    settings = {"data.train": files / "matches.tsv", "train.epochs": epochs, "train.max_steps": 1}
-    said = esim(*small, "--config=match", *flags_of(settings), "--workdir", tmp_path).err
-    assert f"use train.decay_epochs={epochs}" in said
+def test_little_data_gets_more_epochs_unless_they_are_set():
+    assert settled("match", "pairs.csv").train.min_steps == 300
+    train = settled("match", "pairs.csv", {"train.epochs": 2}).train
+    assert (train.epochs, train.min_steps) == (2, 0)
+
+
+def test_training_draws_non_matches_that_are_near(small, files, tmp_path, esim, monkeypatch):
+    nearness, draw = [], Negatives.draw
+
+    def spy(negatives, seed, epoch, vectors=None):
+        drawn = draw(negatives, seed, epoch, vectors)
+        if vectors:
+            cosines = vectors[0] @ vectors[1].T
+            columns = np.argmax(drawn[:, None] == negatives.donors, axis=1)
+            rows = np.arange(len(cosines)).repeat(len(drawn) // len(cosines))
+            nearness.append((cosines[rows, columns].mean() - cosines.mean()) / cosines.std())
+        return drawn
+
+    monkeypatch.setattr(Negatives, "draw", spy)
+    data = f"--config.data.train={files / 'matches.tsv'}"
+    esim(*small, "--config=rank", data, "--workdir", tmp_path)
+    assert len(nearness) == 2
+    assert min(nearness) > 0.4
 
 
 @pytest.mark.parametrize("file", ["toy.csv", "pairs.csv"])

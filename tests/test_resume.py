@@ -5,36 +5,12 @@ import os
 import shutil
 import signal
 
-import jax
 import numpy as np
-import optax
 import pytest
 
-from esim_jax.cli.train import parse_overrides
-from esim_jax.config_loading import freeze, load_config
 from esim_jax.io import locate
 from esim_jax.storage.workdir import claim
-from esim_jax.training.optimizer import DenseOptimizer
-from esim_jax.training.run import run
-from esim_jax.training.step import Trainer
-from tests.helpers import final_state, instead, metrics, snapshot
-
-
-def assert_same_run(found, expected):
-    jax.tree.map(np.testing.assert_array_equal, final_state(found), final_state(expected))
-    losses = [[(r["step"], r["loss"]) for r in metrics(run)] for run in (found, expected)]
-    assert losses[0] == losses[1]
-
-
-def at_step(monkeypatch, step, action):
-    dispatch = Trainer.step
-
-    def hooked(trainer, inputs):
-        if trainer.schedule.step + 1 == step:
-            action(trainer)
-        dispatch(trainer, inputs)
-
-    monkeypatch.setattr(Trainer, "step", hooked)
+from tests.helpers import assert_same_run, at_step, instead, metrics, snapshot
 
 
 def test_raising_the_limits_goes_on_as_if_never_stopped(esim, tiny, workdir, tmp_path):
@@ -165,14 +141,3 @@ def test_a_newer_workdir_is_not_touched(esim, tiny, copy):
     manifest = json.loads((copy / "manifest.json").read_text())
     (copy / "manifest.json").write_text(json.dumps(manifest | {"format_version": 99}))
     assert "newer format" in esim(*tiny, "--workdir", copy, status=2).err
-
-
-def test_another_optimiser_trains_and_resumes(tiny, workdir, tmp_path):
-    optimizer = DenseOptimizer(optax.chain(optax.clip(1), optax.sgd(1.0, momentum=0.9)))
-    config = freeze(load_config("demo"), parse_overrides(tiny[2:]))
-    run(config, tmp_path / "whole", optimizer=optimizer)
-    for steps in 5, 0:
-        run(freeze(config, {"train.max_steps": steps}), tmp_path / "stopped", optimizer=optimizer)
-    assert_same_run(tmp_path / "stopped", tmp_path / "whole")
-    assert "trace" in str(jax.tree.structure(final_state(tmp_path / "whole")[0]["optimizer"]))
-    assert metrics(tmp_path / "whole")[-1]["loss"] != metrics(workdir)[-1]["loss"]

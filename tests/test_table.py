@@ -6,12 +6,14 @@ import pytest
 
 from esim_jax.batch import Batch, Lexicon
 from esim_jax.config_loading import freeze
+from esim_jax.data.target import Classes
 from esim_jax.devices import AXIS
 from esim_jax.model.esim import ESIM
 from esim_jax.storage.spec import ModelSpec
 from esim_jax.text.tokenizers import Words
-from esim_jax.text.vocabulary import Vocabulary, entry_word
-from esim_jax.training.optimizer import ENTRY_RATE, DenseOptimizer, SparseAdam, default_optimizer
+from esim_jax.text.vocabulary import Vocabulary
+from esim_jax.training.optimizer import DenseOptimizer, SparseAdam
+from esim_jax.training.own_optimizer import choose_optimizer
 from tests.helpers import run_python
 
 
@@ -55,11 +57,10 @@ def test_idle_rows_end_where_dense_adam_takes_them(size):
 
 
 @pytest.mark.parametrize("network", [None, ESIM], ids=["sparse", "dense"])
-def test_an_entrys_row_learns_faster_than_a_words(network):
-    words = ["a", "b", entry_word(0), entry_word(1)]
-    vocabulary = Vocabulary(words, None, Words(), ["a", "b"], 9)
+def test_the_table_learns_at_its_own_rate(network):
     config = freeze("snli", {"train.table_rate": 3})
-    optimizer = default_optimizer(ModelSpec(config, ("0", "1"), vocabulary, network=network))
+    spec = ModelSpec(config, Classes(("0", "1")), Vocabulary([], None, Words()), network=network)
+    optimizer, _ = choose_optimizer(spec, None, {})
 
     def gradients(weights, batch):
         table = jnp.zeros_like(weights["embedding"]).at[batch.lexicon.ids].set(-1)
@@ -75,7 +76,7 @@ def test_an_entrys_row_learns_faster_than_a_words(network):
 
     moved = jax.jit(jax.vmap(run, axis_name=AXIS))(jnp.zeros(1))["embedding"].ravel()
     np.testing.assert_allclose(moved[4], 0.03 * 1.67, rtol=0.01)
-    np.testing.assert_allclose(moved[6:], ENTRY_RATE * moved[4:6], rtol=1e-4)
+    np.testing.assert_allclose(moved[6:], moved[4:6], rtol=1e-4)
 
 
 def test_devices_exchange_the_same_bytes_whatever_the_vocabulary():

@@ -146,16 +146,18 @@ def test_a_later_epoch_wins_a_near_tie_but_cannot_drift_away():
 
 
 def test_a_decaying_rate_ends_the_run_at_zero_and_ignores_plateaus(esim, tiny, tmp_path):
-    settings = "decay_epochs=2", "epochs=9", "learning_rate=0.024"
+    settings = "schedule=linear", "epochs=2", "learning_rate=0.024"
     result = esim(*tiny, "--workdir", tmp_path, *(f"--config.train.{s}" for s in settings))
     assert "the learning rate has reached 0" in result.err
     rates = [record["learning_rate"] for record in metrics(tmp_path)]
     assert rates == pytest.approx([left / 1000 for left in reversed(range(24))])
     assert (
-        Schedule(step=5, halvings=3).learning_rate(TrainConfig(learning_rate=8, decay_epochs=2), 10)
+        Schedule(step=5, halvings=3).learning_rate(
+            TrainConfig(learning_rate=8, schedule="linear", epochs=2), 10
+        )
         == 6
     )
-    longer = TrainConfig(learning_rate=8, decay_epochs=2, decay_steps=35)
+    longer = TrainConfig(learning_rate=8, schedule="linear", epochs=2, min_steps=35)
     assert Schedule(step=30).learning_rate(longer, 10) == 2
     assert [bool(Schedule(epochs=n).why_finished(longer, 10)) for n in (3, 4)] == [False, True]
 
@@ -270,7 +272,7 @@ def test_checkpoints_can_be_spaced_by_time(esim, tiny, tmp_path, monkeypatch):
         ),
     )
     monkeypatch.setattr(loop, "_save", lambda trainer, *_: saved.append(trainer.schedule.step))
-    settings = "checkpoint_seconds=45", "checkpoint_every=2", "epochs=1"
+    settings = "checkpoint_seconds=45", "epochs=1"
     esim(*tiny, "--workdir", tmp_path, *(f"--config.train.{s}" for s in settings))
     assert saved == [5, 10, 12]
 

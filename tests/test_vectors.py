@@ -11,8 +11,7 @@ from esim_jax.text.tokenizers import tokenize
 from esim_jax.text.vector_files import load_vectors
 from esim_jax.text.vectors import TABLE_FILE
 from esim_jax.text.vocabulary import RESERVED, UNKNOWN, Vocabulary, initial_table, log_coverage
-from tests.helpers import real_data
-from tests.test_readers import zipped
+from tests.helpers import real_data, zipped
 
 GLOVE = b"the 1.0 2.0 3.0\ndog -4.0 0.5 1e-1\n( 7.0 7.0 7.0\n"
 TABLE = np.array([[1, 2, 3], [-4, 0.5, 0.1], [7, 7, 7]], "f")

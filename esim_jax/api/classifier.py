@@ -88,7 +88,7 @@ class ESIMClassifier(ClassifierMixin, BaseEstimator):
         classes, codes = np.unique(labels, return_inverse=True)
         names = _label_names(classes)
         is_graded = len(names) > 2 or are_relevance_grades(names, config.data.positive_label)
-        if is_graded and config.data.implied_labels:
+        if is_graded and config.task == "rank":
             raise ValueError(
                 "the config rank takes a match and a non-match; name the first with "
                 "data.positive_label, or for grades use esim_jax.fit"

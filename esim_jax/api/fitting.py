@@ -10,7 +10,7 @@ from typing import Any
 from esim_jax.api.loading import load
 from esim_jax.api.running import start
 from esim_jax.config import Config
-from esim_jax.config_loading import ConfigLike, flatten, freeze, network_in
+from esim_jax.config_loading import ConfigLike, flatten, freeze, network_in, optimizer_in
 from esim_jax.data.labels import label_reader, normalize_label
 from esim_jax.data.pairs import Roles
 from esim_jax.io import PathLike, locate, write_bytes
@@ -30,6 +30,7 @@ def fit(
     dev: Data = None,
     workdir: PathLike | None = None,
     network: type | None = None,
+    optimizer: Any = None,
     verbose: bool = True,
 ) -> Any:
     """Train a model, and return its best checkpoint. This changes no setting of the process.
@@ -42,6 +43,8 @@ def fit(
         workdir: Where to keep the run, which the same call resumes. By default nothing is kept.
         network: A subclass of `ESIM` to train in its place. A config file may define it instead,
             as `Network`.
+        optimizer: An Optax transformation at a learning rate of 1, to use in Adam's place. A
+            config file may define it instead, with `get_optimizer(config)`.
         verbose: Whether to show progress and the log on standard error.
 
     Returns:
@@ -55,6 +58,7 @@ def fit(
     """
     frozen = freeze(config, settings)
     network = network or network_in(config)
+    optimizer = optimizer or optimizer_in(config)
     given = {"train": data} if dev is None else {"train": data, "dev": dev}
     with contextlib.ExitStack() as stack:
         folder = locate(workdir or stack.enter_context(tempfile.TemporaryDirectory()))
@@ -76,7 +80,14 @@ def fit(
                 files = (str(path),)
             frozen = freeze(frozen, {f"data.{split}": files})
         try:
-            start(frozen, folder, tables=tables, flags=flatten(settings or {}), network=network)
+            start(
+                frozen,
+                folder,
+                tables=tables,
+                flags=flatten(settings or {}),
+                network=network,
+                optimizer=optimizer,
+            )
         except Interrupted:
             if workdir:
                 raise
@@ -86,7 +97,9 @@ def fit(
         return load(folder, network=network)
 
 
-def train(config: ConfigLike, workdir: PathLike, *, network: type | None = None) -> None:
+def train(
+    config: ConfigLike, workdir: PathLike, *, network: type | None = None, optimizer: Any = None
+) -> None:
     """Train in a workdir, or go on with the run that is there. `load(workdir)` gives the result.
 
     This sets up the process as the command does: JAX's compilation cache, the CPU's allocator, and
@@ -97,6 +110,8 @@ def train(config: ConfigLike, workdir: PathLike, *, network: type | None = None)
         workdir: A local folder, or one in a bucket.
         network: A subclass of `ESIM` to train in its place. A config file may define it instead,
             as `Network`.
+        optimizer: An Optax transformation at a learning rate of 1, to use in Adam's place. A
+            config file may define it instead, with `get_optimizer(config)`.
 
     Raises:
         EsimError: For bad settings or data, or a workdir that holds a different run.
@@ -110,7 +125,14 @@ def train(config: ConfigLike, workdir: PathLike, *, network: type | None = None)
         ('entailment', 'neutral', 'contradiction')
     """
     network = network or network_in(config)
-    start(freeze(config), workdir, network=network, before_training=_set_up_process)
+    optimizer = optimizer or optimizer_in(config)
+    start(
+        freeze(config),
+        workdir,
+        network=network,
+        optimizer=optimizer,
+        before_training=_set_up_process,
+    )
 
 
 def _set_up_process() -> None:

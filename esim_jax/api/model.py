@@ -12,10 +12,9 @@ from jaxtyping import Float
 from esim_jax.api.evaluation_data import labelled_pairs
 from esim_jax.config import DType
 from esim_jax.data.corpus import tokenize_side
-from esim_jax.data.labels import parse_label_map, require_positive
+from esim_jax.data.labels import parse_label_map
 from esim_jax.data.pairs import Pair, in_blocks
 from esim_jax.errors import EsimError
-from esim_jax.inference.agreement import teacher_report
 from esim_jax.inference.evaluation import Evaluation, evaluate, to_predictions
 from esim_jax.inference.export.model_folder import export
 from esim_jax.inference.ranking import at_least, check_request
@@ -31,6 +30,8 @@ from esim_jax.tables import memory
 from esim_jax.tables.candidates import candidates_in_memory
 from esim_jax.tables.pairs import Data, load_pairs, read_options
 from esim_jax.text.trees import phrases
+
+_ORDINARY_TOKENS = 158  # which, with BOS and EOS, fill the third bucket
 
 
 class Model:
@@ -52,6 +53,7 @@ class Model:
         self._scorers = list(scorers)
         self._spec = scorers[0].spec
         self._shortlist = Shortlist(scorers[0])
+        self._is_ready_to_rank = False
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -125,9 +127,8 @@ class Model:
             >>> matcher.score([("A calm chef is reading.", "The calm chef is reading.")]).shape
             (1,)
         """
-        positive = self._positive("a score")
         log_probabilities, unreadable = self._scored(self._read(data, options))
-        return np.where(unreadable, np.nan, self._scores(log_probabilities, positive))
+        return np.where(unreadable, np.nan, self._spec.target.score(log_probabilities))
 
     def rank(
         self,
@@ -140,6 +141,8 @@ class Model:
         **options: str,
     ) -> list[Ranked]:
         """Put candidates in order for a query.
+
+        The first call compiles for every later one whose sentences have up to 158 tokens.
 
         Args:
             query: The first text of each pair.
@@ -159,19 +162,25 @@ class Model:
             >>> sorted(candidate.index for candidate in ranked)
             [0, 1]
         """
-        positive = self._positive("ranking")
-        grade_range = self._spec.grade_range
-        check_request(query, top_k, min_score, grade_range.high if grade_range else 1)
+        target = self._spec.target
+        target.score(np.empty((0, len(self.labels))))  # classes have no score, and say so now
+        assert target.positive is not None
+        check_request(query, top_k, min_score, target.grade_range.high if target.grade_range else 1)
         if shortlist < 0:
             raise EsimError(f"shortlist is {shortlist}; it must be at least 0")
         texts = self._candidates(candidates, options)
+        if not self._is_ready_to_rank:  # so that no later query waits for the compiler
+            for scorer in self._scorers:
+                scorer.warm_up_blocks(min(_ORDINARY_TOKENS, scorer.spec.config.data.max_tokens))
+            self._is_ready_to_rank = True
         chosen: Sequence[int] = range(len(texts))
         is_long = len(texts) > MAX_CANDIDATES_SCORED_WHOLE
         if top_k and shortlist and is_long and self._spec.config.model.cosine:
             chosen = self._shortlist.choose(query, texts, max(shortlist, top_k))
-        log_probabilities, unreadable = self._scored(Pair(query, texts[i]) for i in chosen)
-        scores = np.where(unreadable, 0, self._scores(log_probabilities, positive)).tolist()
-        order = np.lexsort((-log_odds(log_probabilities, positive), unreadable)).tolist()
+        pairs = (Pair(query, texts[i]) for i in chosen)
+        log_probabilities, unreadable = self._scored(pairs, few_shapes=True)
+        scores = np.where(unreadable, 0, self._spec.target.score(log_probabilities)).tolist()
+        order = np.lexsort((-log_odds(log_probabilities, target.positive), unreadable)).tolist()
         ranked = (Ranked(chosen[i], texts[chosen[i]], scores[i]) for i in order[:top_k])
         return at_least(min_score, ranked)
 
@@ -308,7 +317,11 @@ class Model:
             >>> matcher.warm_up(max_tokens=20)
         """
         for scorer in self._scorers:
-            scorer.warm_up(max_tokens or scorer.spec.config.data.max_tokens)
+            longest = max_tokens or scorer.spec.config.data.max_tokens
+            scorer.warm_up(longest)
+            if scorer.spec.positive is not None:
+                scorer.warm_up_blocks(longest)
+        self._is_ready_to_rank = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         folders = []
@@ -329,30 +342,16 @@ class Model:
             raise EsimError("give candidates (--candidates): only an FAQ's router has its own")
         return self._spec.vocabulary.entries
 
-    def _scored(self, pairs: Iterable[Pair]) -> tuple[np.ndarray, np.ndarray]:
+    def _scored(
+        self, pairs: Iterable[Pair], *, few_shapes: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the pairs' log-probabilities, and which pairs are unreadable."""
         scores = [np.empty((0, len(self.labels)))]
         unreadable = [np.empty(0, bool)]
-        for block in score_blocks(self._scorers, in_blocks(pairs)):
+        for block in score_blocks(self._scorers, in_blocks(pairs), few_shapes=few_shapes):
             scores.append(average(block.members))
             unreadable.append(block.unreadable)
         return np.concatenate(scores), np.concatenate(unreadable)
-
-    def _scores(self, log_probabilities: np.ndarray, positive: int) -> np.ndarray:
-        probabilities = np.exp(log_probabilities[:, positive])
-        grade_range = self._spec.grade_range
-        return grade_range.to_grade(probabilities) if grade_range else probabilities
-
-    def _positive(self, purpose: str) -> int:
-        if self._spec.grade_range:
-            return 1
-        if len(self.labels) != 2:
-            raise EsimError(
-                f"{purpose} needs two labels, a match and a non-match, and this model has "
-                f"{len(self.labels)}. Take one label's probability from predict, or train a model "
-                "with the config match, rank or similarity"
-            )
-        return require_positive(self.labels, self._spec.config.data.positive_label, purpose)
 
     def _only_scorer(self, subject: str) -> Scorer:
         if len(self._scorers) > 1:
@@ -372,12 +371,17 @@ def read_models(paths: Sequence[PathLike], dtype: DType, network: type | None) -
                 f"models must agree on labels to be averaged: {paths[0]} has "
                 f"{', '.join(first.labels)}, and {other_path} has {', '.join(scorer.spec.labels)}"
             )
-        if scorer.spec.grade_range != first.grade_range:
+        if scorer.spec.target.grade_range != first.target.grade_range:
             raise EsimError(
                 f"models must agree on the range of grades to be averaged: {paths[0]} has "
-                f"{first.grade_range}, and {other_path} has {scorer.spec.grade_range}"
+                f"{first.target.grade_range}, and {other_path} has {scorer.spec.target.grade_range}"
             )
     return Model(scorers)
+
+
+def expect_one_query(model: Model) -> None:
+    """Have `rank` compile only what its one query needs."""
+    model._is_ready_to_rank = True
 
 
 def predict_blocks(
@@ -387,9 +391,7 @@ def predict_blocks(
     spec = model._spec
     for block in score_blocks(model._scorers, blocks):
         scores = average(block.members)
-        results = to_predictions(
-            spec.labels, scores, block.truncated, block.unreadable, spec.grade_range
-        )
+        results = to_predictions(spec.target, scores, block.truncated, block.unreadable)
         yield list(zip(block.pairs, results, strict=True))
 
 
@@ -402,12 +404,13 @@ def evaluate_pairs(
     member_names: Sequence[str] = (),
 ) -> tuple[dict[str, Any], Evaluation | None]:
     """Return the report on pairs that have been read, and the details if they have labels."""
-    taught = teacher_report(model._scorers, name, pairs)
-    if taught and not any(pair.label for pair in pairs):
-        return taught, None
     renamed = parse_label_map(map_predictions)
-    evaluation = evaluate(model._scorers, name, pairs, renamed=renamed, by=by)
-    return taught | evaluation.report(by, member_names), evaluation
+    report, evaluation = evaluate(model._scorers, name, pairs, renamed=renamed, by=by)
+    if evaluation:
+        report |= evaluation.report(by, member_names)
+    if model._spec.vocabulary.entries:
+        report["entries"] = len(model._spec.vocabulary.entries)
+    return report, evaluation
 
 
 def _from_files(

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Collection
+from typing import Any
 
 from esim_jax.config import Config
 from esim_jax.download import DOWNLOADS
@@ -21,6 +22,7 @@ def start(
     tables: Tables | None = None,
     flags: Collection[str] = (),
     network: type | None = None,
+    optimizer: Any = None,
     before_training: Callable[[], None] = lambda: None,
 ) -> None:
     """Fit a router in a workdir, or train a network there.
@@ -31,18 +33,22 @@ def start(
         tables: Tables in memory, by the name that stands for each in the config.
         flags: The keys that the caller set apart from the config, which a workdir remembers.
         network: A subclass of `ESIM` to train in its place.
+        optimizer: An Optax transformation to use in Adam's place, or a function from the config
+            to one.
         before_training: Sets up the process, which a router does not need.
     """
     config = _with_absolute_paths(config, tables or {})
     if config.task in ("rank", "faq"):
         from esim_jax.faq import fitting
 
-        if fitting.fit_if_faq(config, locate(workdir), tables or {}, has_code=bool(network)):
+        if fitting.fit_if_faq(
+            config, locate(workdir), tables or {}, has_code=bool(network or optimizer)
+        ):
             return
     before_training()
     from esim_jax.training.run import run
 
-    run(config, workdir, tables, flags=flags, network=network)
+    run(config, workdir, tables, optimizer, flags, network)
 
 
 def _with_absolute_paths(config: Config, tables: Tables) -> Config:

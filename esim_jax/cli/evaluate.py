@@ -10,7 +10,6 @@ from esim_jax.cli.output import check_output, write_predictions
 from esim_jax.cli.report import format_report
 from esim_jax.data.labels import parse_label_map
 from esim_jax.data.pairs import Pair
-from esim_jax.data.soft_labels import has_teacher
 from esim_jax.errors import EsimError
 from esim_jax.io import display_name
 from esim_jax.storage.folder import SHIPPED, is_router, read_config, read_spec
@@ -60,17 +59,18 @@ def run(flags: argparse.Namespace) -> None:
             raise EsimError(f"{name} has no labels, so its agreement is all that can be given")
         return
     gold = evaluation.gold
+    is_graded = bool(gold.target.grade_range)
     if flags.mistakes:
-        write_predictions(evaluation.mistakes(), flags.mistakes, is_graded=bool(gold.grade_range))
+        write_predictions(evaluation.mistakes(), flags.mistakes, is_graded=is_graded)
     if flags.confusion:
-        if gold.grade_range:
+        if is_graded:
             raise EsimError("grades have no confusion matrix; draw them with --scatter")
-        plots.draw_confusion(gold.labels, report["confusion"], flags.confusion)
+        plots.draw_confusion(gold.target.labels, report["confusion"], flags.confusion)
     if flags.scatter:
-        if not gold.grade_range:
+        if not is_graded:
             raise EsimError("--scatter is for grades; draw labels with --confusion")
         scores, _ = evaluation.mapped()
-        plots.draw_scatter(gold.values, gold.predicted_grades(scores), flags.scatter)
+        plots.draw_scatter(gold.values, gold.target.score(scores), flags.scatter)
 
 
 def _read(flags: argparse.Namespace, folders: list[Path]) -> tuple[str, list[Pair]]:
@@ -90,4 +90,4 @@ def _read(flags: argparse.Namespace, folders: list[Path]) -> tuple[str, list[Pai
     if flags.by or flags.mistakes:
         return name, list(pairs)
     # The rows would only hold memory.
-    return name, [pair if has_teacher(pair) else pair._replace(fields={}) for pair in pairs]
+    return name, [pair._replace(fields={}) for pair in pairs]

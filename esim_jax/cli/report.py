@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from esim_jax.inference.agreement import describe
 from esim_jax.logs import printable, some
 from esim_jax.metrics import METRIC_NAMES
 
@@ -26,7 +27,9 @@ Report = Mapping[str, Any]
 def format_report(name: str, report: Report) -> str:
     """Return what `eval` prints without `--json`."""
     if "lexical_baseline" not in report:
-        return _lines({"Data": name, "Examples": f"{report['examples']:,}"} | _agreement(report))
+        return _lines(
+            {"Data": name, "Examples": f"{report['examples']:,}"} | describe(dict(report))
+        )
     tables = [_summary(name, report), _scores(report)]
     if "labels" in report:
         tables += _label_tables(report)
@@ -142,15 +145,7 @@ def _summary(name: str, report: Report) -> str:
         lines["Entries"] = f"{report['entries']:,}"
     if "calibration_error" in report:
         lines["Calibration error"] = f"{report['calibration_error']:.3f}"
-    return _lines(lines | _agreement(report))
-
-
-def _agreement(report: Report) -> dict[str, str]:
-    if "agreement" not in report:
-        return {}
-    return {
-        "Agreement": f"{report['agreement']:.3f} with the teacher, on the pairs without a label"
-    }
+    return _lines(lines | describe(dict(report)))
 
 
 def _lines(lines: Mapping[str, str]) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from esim_jax.api.running import start
 from esim_jax.cli.flags import add_read_options, read_options
 from esim_jax.config import DATA_FILE_KEYS, Config, ReadOptions
-from esim_jax.config_loading import flatten, freeze, load_config, network_in
+from esim_jax.config_loading import flatten, freeze, load_config, network_in, optimizer_in
 from esim_jax.errors import EsimError
 from esim_jax.io import STDIN, expand, reading
 from esim_jax.runtime import prepare_process
@@ -50,6 +50,7 @@ def run(flags: argparse.Namespace) -> None:
         flags.workdir or Path("runs", Path(flags.config).stem),
         flags=settings,
         network=network_in(flags.config),
+        optimizer=optimizer_in(flags.config),
         before_training=functools.partial(_set_up_process, *cluster),
     )
 

@@ -94,7 +94,13 @@ def rank(flags: argparse.Namespace) -> None:
     limits = {"min_score": flags.min_score}
     if flags.shortlist is not None:
         limits["shortlist"] = flags.shortlist
-    answers = model.answers if is_router(folders[0]) else {}
+    answers = {}
+    if is_router(folders[0]):
+        answers = model.answers
+    elif len(flags.queries) == 1:
+        from esim_jax.api.model import expect_one_query
+
+        expect_one_query(model)
     for query in flags.queries or read_lines(STDIN, flags.encoding):
         ranked = model.rank(query, candidates, flags.top, **limits)
         rows = [item._asdict() for item in ranked]

@@ -5,6 +5,7 @@ Every array that leaves here has a leading axis with one entry, a shard, for eac
 
 import copy
 import functools
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -82,14 +83,12 @@ class Batcher:
         lexicon: The reserved rows, and then the corpus's words.
         unknown: Which of the corpus's words the vocabulary lacks.
         lengths: Each sentence's tokens, with BOS and EOS if the model has them.
-        lists: If set, the pairs that a training batch keeps together, filled up with -1.
     """
 
     def __init__(
         self, corpus: Corpus, vocabulary: Vocabulary, *, bos_eos: bool, few_shapes: bool = False
     ) -> None:
         self.lexicon, self.unknown = vocabulary.look_up(corpus.words)
-        self.lists: Int[np.ndarray, "lists size"] | None = None
         self._bos_eos = int(bos_eos)
         self._few_shapes = few_shapes
         self._seq_lens: tuple[int, ...] = BUCKETS
@@ -117,14 +116,7 @@ class Batcher:
     def plan(self, size: int, seed: int, epoch: int) -> Int[np.ndarray, "batches size"]:
         """Return an epoch's batches, with every pair once, whatever the number of devices."""
         rng = np.random.default_rng([seed, epoch])
-        if self.lists is None:
-            return _deal(self._buckets, self._tokens, size, rng)
-        lists = np.vstack([self.lists, np.full(self.lists.shape[1], -1)])  # the last fills up
-        buckets = np.where(lists >= 0, self._buckets[lists], 0).max(axis=1)[:-1]
-        tokens = np.where(lists >= 0, self._tokens[lists], 0).sum(axis=1)[:-1]
-        dealt = _deal(buckets, tokens, size // lists.shape[1], rng)
-        batches = lists[dealt].reshape(len(dealt), -1)
-        return np.pad(batches, [(0, 0), (0, size - batches.shape[1])], constant_values=-1)
+        return _deal(self._buckets, self._tokens, size, rng)
 
     def shard(
         self, pairs: Int[np.ndarray, "size"], devices: int, local: Sequence[int]
@@ -157,25 +149,33 @@ class Batcher:
             queue = np.flatnonzero(self._buckets == bucket)
             shape, is_full = self._scoring_shape(self._tokens[queue], seq_len)
             slots_per_word = self._slots_per_word(queue) if is_full else ()
-            while len(queue):
-                shards = []
-                for _ in range(devices):
-                    shards.append(self._fill(queue[: shape.pairs], seq_len, shape))
-                    queue = queue[np.count_nonzero(shards[-1].pairs >= 0) :]
-                batch = self._batch(shards, seq_len, shape.rows, slots_per_word)
-                yield batch, np.stack([shard.pairs for shard in shards])
+            yield from self._drain(queue, devices, seq_len, shape, slots_per_word)
+
+    def blocks(self, devices: int) -> Iterator[tuple[Batch, np.ndarray]]:
+        """Yield what `scoring_batches` does, in just two shapes for each bucket."""
+        for bucket in np.unique(self._buckets):
+            seq_len = self._seq_lens[bucket]
+            queue = np.flatnonzero(self._buckets == bucket)
+            handful, block = _block_shapes(seq_len)
+            is_small = self._tokens[queue].sum() <= _SCORING_SLOTS // 4
+            shape, slots_per_word = handful if is_small else block
+            max_words = shape.rows * seq_len // max(slots_per_word, default=1) - RESERVED
+            yield from self._drain(queue, devices, seq_len, shape, slots_per_word, max_words)
+
+    def every_block_shape(self, devices: int, max_tokens: int) -> Iterator[Batch]:
+        """Yield an empty batch of each shape that `blocks` gives sentences up to a length."""
+        for seq_len in self._buckets_up_to(max_tokens):
+            for shape, slots_per_word in _block_shapes(seq_len):
+                yield self._empty_batch(devices, seq_len, shape, slots_per_word)
 
     def every_scoring_shape(self, devices: int, max_tokens: int) -> Iterator[Batch]:
         """Yield an empty batch of each shape that sentences up to a length can get."""
-        last = np.searchsorted(BUCKETS, max_tokens + 2 * self._bos_eos)
-        for seq_len in BUCKETS[: last + 1]:
+        for seq_len in self._buckets_up_to(max_tokens):
             one, handful, *full = _scoring_shapes(seq_len)
             for shape in one, handful, *full:
-                shards = [self._shard(np.full(shape.pairs, -1), seq_len)] * devices
-                yield self._batch(shards, seq_len, shape.rows)
-                if shape in full:
-                    for slots in _SLOTS_PER_WORD:
-                        yield self._batch(shards, seq_len, shape.rows, [slots])
+                yield self._empty_batch(devices, seq_len, shape)
+            for shape, slots in itertools.product(full, _SLOTS_PER_WORD):
+                yield self._empty_batch(devices, seq_len, shape, [slots])
 
     def padded(
         self, pairs: Int[np.ndarray, "*shards pairs"], seq_len: int
@@ -225,6 +225,46 @@ class Batcher:
         keys = self.corpus.keys[pairs]
         sentences_recur = len(np.unique(keys)) < _RECURRING_SHARE * keys.size
         return _SLOTS_PER_WORD if sentences_recur else _SLOTS_PER_WORD[1:]
+
+    def _buckets_up_to(self, max_tokens: int) -> tuple[int, ...]:
+        return BUCKETS[: np.searchsorted(BUCKETS, max_tokens + 2 * self._bos_eos) + 1]
+
+    def _empty_batch(
+        self, devices: int, seq_len: int, shape: ScoringShape, slots_per_word: Sequence[int] = ()
+    ) -> Batch:
+        shards = [self._shard(np.full(shape.pairs, -1), seq_len)] * devices
+        return self._batch(shards, seq_len, shape.rows, slots_per_word)
+
+    def _drain(
+        self,
+        queue: np.ndarray,
+        devices: int,
+        seq_len: int,
+        shape: ScoringShape,
+        slots_per_word: Sequence[int],
+        max_words: int = 0,
+    ) -> Iterator[tuple[Batch, np.ndarray]]:
+        """Yield batches of one shape, and their pairs, until some pairs are used up."""
+        while len(queue):
+            shards = []
+            for _ in range(devices):
+                candidates = queue[: shape.pairs]
+                if max_words:
+                    candidates = self._with_few_words(candidates, max_words)
+                shards.append(self._fill(candidates, seq_len, shape))
+                queue = queue[np.count_nonzero(shards[-1].pairs >= 0) :]
+            batch = self._batch(shards, seq_len, shape.rows, slots_per_word)
+            yield batch, np.stack([shard.pairs for shard in shards])
+
+    def _with_few_words(self, pairs: np.ndarray, max_words: int) -> np.ndarray:
+        """Return the first pairs that together have so many distinct words at most, or one."""
+        lengths = self.corpus.lengths[pairs]
+        tokens = self.corpus.tokens_of(self.corpus.starts[pairs].ravel(), lengths.ravel())
+        first_uses = np.sort(np.unique(tokens, return_index=True)[1])
+        if len(first_uses) <= max_words:
+            return pairs
+        count = np.searchsorted(lengths.sum(axis=1).cumsum(), first_uses[max_words], side="right")
+        return pairs[: max(int(count), 1)]
 
     def _fill(self, candidates: np.ndarray, seq_len: int, shape: ScoringShape) -> Shard:
         """Pack as many of the first candidates as fit."""
@@ -316,3 +356,12 @@ def _scoring_shapes(seq_len: int) -> list[ScoringShape]:
     rows = max(2, _SCORING_SLOTS // seq_len)
     full = [ScoringShape(rows, int(rows * pairs)) for pairs in pairs_per_row]
     return [ScoringShape(2, 1), ScoringShape(few_rows, int(few_rows * pairs_per_row[-1])), *full]
+
+
+def _block_shapes(seq_len: int) -> list[tuple[ScoringShape, tuple[int, ...]]]:
+    """Return the shape for a handful of pairs and that for many, each with its slots per word."""
+    rows = max(2, _SCORING_SLOTS // 2 // seq_len)
+    block = ScoringShape(rows, int(rows * 1.625))
+    slots_per_word = _SLOTS_PER_WORD[-1:]
+    holds_any_pair = rows > 2 * slots_per_word[0]
+    return [(_scoring_shapes(seq_len)[1], ()), (block, slots_per_word if holds_any_pair else ())]

@@ -5,16 +5,15 @@ import itertools
 import json
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from jaxtyping import Bool, Int, UInt
+from jaxtyping import Bool, Float, Int, UInt
 
 from esim_jax.config import Config
 from esim_jax.data.pairs import Pair, sentence_key
-from esim_jax.data.soft_labels import SoftLabels
 from esim_jax.errors import EsimError
 from esim_jax.text.trees import Tree, full_tree, read_parse
 from esim_jax.text.vocabulary import Vocabulary
@@ -35,7 +34,8 @@ class Corpus:
     keys: UInt[np.ndarray, "pairs 2"]  # hashes that are equal for the same sentence
     labels: Int[np.ndarray, "pairs"]  # indices in `label_names`, or -1 for only a soft label
     truncated: Bool[np.ndarray, "pairs"]
-    soft_labels: SoftLabels | None = None  # a teacher's probabilities, or scaled grades
+    # A teacher's probabilities, or scaled grades. A pair without any has zeros.
+    soft_labels: Float[np.ndarray, "pairs labels"] | None = None
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -50,7 +50,7 @@ class Corpus:
             keys=self.keys[pairs],
             labels=self.labels[pairs],
             truncated=self.truncated[pairs],
-            soft_labels=soft and SoftLabels(soft.labels, soft.probabilities[pairs]),
+            soft_labels=None if soft is None else soft[pairs],
         )
 
     def word_counts(self) -> Int[np.ndarray, "words"]:
@@ -71,8 +71,8 @@ class Corpus:
         """Return the SHA-256 by which a run recognises its data. It is part of the format."""
         digest = hashlib.sha256(json.dumps([self.words, self.label_names]).encode())
         arrays = [self.tokens, self.children, self.lengths, self.labels]
-        if self.soft_labels:
-            arrays.append(self.soft_labels.probabilities)
+        if self.soft_labels is not None:
+            arrays.append(self.soft_labels)
         for values in arrays:
             digest.update(np.ascontiguousarray(values).ravel().data)
         return digest.hexdigest()
@@ -88,20 +88,28 @@ def pair_keys(keys: UInt[np.ndarray, "pairs 2"]) -> UInt[np.ndarray, "pairs"]:
     return keys @ np.array([3, 1], np.uint64)
 
 
+def are_among(pairs: Sequence[Pair], hashes: np.ndarray, *, either_order: bool) -> np.ndarray:
+    """Return which pairs have one of some `pair_keys`."""
+    joined = b"".join(sentence_hash(text) for pair in pairs for text in pair.texts)
+    keys = np.frombuffer(joined, "<u8").reshape(-1, 2)
+    is_mirrored = either_order and np.isin(pair_keys(keys[:, ::-1]), hashes)
+    return np.asarray(np.isin(pair_keys(keys), hashes) | is_mirrored)
+
+
 def tokenize_side(
     pair: Pair, side: int, config: Config, vocabulary: Vocabulary
 ) -> tuple[list[str], Tree, bool]:
     """Return one sentence's tokens, its tree, and whether it was truncated.
 
-    An empty sentence is one token, which is unknown. An FAQ's entry ends with its own.
+    An empty sentence is one token, which is unknown.
     """
     text = pair.texts[side]
     if config.model.trees != "parse":
         whole = vocabulary.tokenizer(text) or [""]
         tokens = whole[: config.data.max_tokens]
         is_truncated = len(tokens) < len(whole)
-        if side and vocabulary.entries and tuple(tokens) in vocabulary.entry_words:
-            tokens.append(vocabulary.entry_words[tuple(tokens)])
+        if side:
+            tokens = vocabulary.as_candidate(tokens)
         return tokens, full_tree(len(tokens)) if config.model.trees == "full" else [], is_truncated
     where = f"{pair.origin}: " if pair.origin else ""
     if not pair.parses[side].strip():

@@ -1,8 +1,4 @@
-"""Graded scores, which a model learns as soft labels.
-
-A grade, scaled to run from 0 to 1, is the target probability of the second of two labels. So
-grades need no network of their own, and the predicted grade is that probability, scaled back.
-"""
+"""Read graded scores, and find their range."""
 
 import math
 import re

@@ -19,6 +19,8 @@ UNLABELLED = ""
 # The labels of pairs whose layout implies them.
 NON_MATCH = "0"
 MATCH = "1"
+# What a spreadsheet shows for a value that its formula could not find.
+SPREADSHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
 
 _CUT_OPTION = "data.cut_scores (--cut-scores)"
 _GRADES_ADVICE = (
@@ -93,7 +95,11 @@ def parse_label_map(text: str) -> dict[str, str]:
 
 def label_reader(options: ReadOptions, class_names: Sequence[str] = ()) -> Callable[[str], str]:
     """Return a function from a label as it is written to the label that it stands for."""
-    ignored = {"-", *map(normalize_label, options.ignore_labels.split(","))}
+    ignored = {
+        "-",
+        *map(normalize_label, SPREADSHEET_ERRORS),
+        *map(normalize_label, options.ignore_labels.split(",")),
+    }
     renamed = parse_label_map(options.map_labels)
     cuts = parse_cuts(options.cut_scores)
     names = {str(number): normalize_label(name) for number, name in enumerate(class_names)}

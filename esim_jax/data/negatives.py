@@ -15,20 +15,14 @@ from jaxtyping import Bool, Int
 from esim_jax.data.corpus import Corpus, sentence_hash
 from esim_jax.data.labels import NON_MATCH, positive_index
 from esim_jax.data.pairs import Pair, sentence_key
-from esim_jax.data.soft_labels import SoftLabels
-from esim_jax.text.vocabulary import ENTRY_PREFIX
 
 log = logging.getLogger(__name__)
 
 MAX_CANDIDATES = 50  # for each query, in evaluation
 
-# A non-match is drawn with odds exp(hardness × cosine). An FAQ's entries are known to differ, so
-# its nearest ones are safe. In other data they may be answers that nobody labelled.
+# A non-match is drawn with odds exp(hardness × cosine). The very nearest may be answers that
+# nobody labelled.
 HARDNESS = 8.0
-ENTRY_HARDNESS = 16.0
-# So many of the matches, and of the non-matches, are trained on without their entry's own token.
-# The first is larger because an entry that is really new has had no help from training at all.
-ENTRY_DROPOUT = 0.1, 0.04
 
 _HARD_POOL = 2048
 _MAX_ADDED_PAIRS = 100_000
@@ -85,12 +79,10 @@ class Negatives:
         self._corpus = corpus
         self._negative = 1 - positive
         self._count = count
-        has_entries = any(word.startswith(ENTRY_PREFIX) for word in corpus.words)
-        self._hardness = ENTRY_HARDNESS if has_entries else HARDNESS
         self._sentences = np.unique(corpus.keys, return_inverse=True)[1].reshape(-1, 2)
         is_match = corpus.labels == positive
-        if corpus.soft_labels:
-            is_match |= (corpus.labels < 0) & (corpus.soft_labels.probabilities[:, positive] > 0.5)
+        if corpus.soft_labels is not None:
+            is_match |= (corpus.labels < 0) & (corpus.soft_labels[:, positive] > 0.5)
         is_empty = corpus.keys[:, 1] == np.frombuffer(sentence_hash(""), "<u8")
         self._known = KnownMatches(self._sentences[is_match], int(self._sentences.max()) + 1)
         pool, donors = np.unique(self._sentences[:, 1], return_index=True)
@@ -132,8 +124,8 @@ class Negatives:
             )
 
         soft = corpus.soft_labels
-        if soft:
-            soft = SoftLabels(soft.labels, np.pad(soft.probabilities, [(0, len(drawn)), (0, 0)]))
+        if soft is not None:
+            soft = np.pad(soft, [(0, len(drawn)), (0, 0)])
         return dataclasses.replace(
             corpus,
             starts=extended(corpus.starts),
@@ -144,16 +136,6 @@ class Negatives:
             soft_labels=soft,
         )
 
-    def lists(self) -> Int[np.ndarray, "pairs size"]:
-        """Return the rows in `corpus` of each own pair and its non-matches, or -1 for none."""
-        own = len(self._corpus)
-        lists = np.full((own, 1 + self._count), -1)
-        lists[:, 0] = np.arange(own)
-        lists[self.queries, 1:] = own + np.arange(len(self.queries) * self._count).reshape(
-            -1, self._count
-        )
-        return lists
-
     def _draw_hard(
         self, rng: np.random.Generator, queries: np.ndarray, donors: np.ndarray
     ) -> Int[np.ndarray, "queries count"]:
@@ -161,7 +143,7 @@ class Negatives:
         drawn = []
         for rows in np.array_split(np.arange(len(queries)), len(queries) // _HARD_POOL + 1):
             pool = rng.choice(len(donors), min(len(donors), _HARD_POOL), replace=False)
-            log_odds = self._hardness * queries[rows] @ donors[pool].T
+            log_odds = HARDNESS * queries[rows] @ donors[pool].T
             first = self._sentences[self.queries[rows], 0]
             second = self._sentences[self.donors[pool], 1]
             log_odds[self._known.are_matches(first[:, None], second)] = -np.inf
@@ -171,19 +153,8 @@ class Negatives:
         return np.concatenate(drawn)
 
 
-def without_some_entry_words(corpus: Corpus, positive: int, seed: int, epoch: int) -> Corpus:
-    """Drop the entry's own token from a share of the pairs, so that a new entry is found too."""
-    is_entry_word = np.array([word.startswith(ENTRY_PREFIX) for word in corpus.words])
-    last_words = corpus.tokens[corpus.starts[:, 1] + corpus.lengths[:, 1] - 1]
-    shares = np.where(corpus.labels == positive, *ENTRY_DROPOUT)
-    is_dropped = np.random.default_rng([seed, epoch, 2]).random(len(corpus)) < shares
-    lengths = corpus.lengths.copy()
-    lengths[:, 1] -= is_entry_word[last_words] & is_dropped
-    return dataclasses.replace(corpus, lengths=lengths)
-
-
 def are_matches_alone(pairs: Iterable[Pair], positive_label: str) -> bool:
-    """Return whether every labelled pair that has an answer is a match, as in an FAQ."""
+    """Return whether every labelled pair that has an answer is a match."""
     labelled = [pair for pair in pairs if pair.label]
     labels = list({pair.label for pair in labelled if pair.hypothesis.strip()})
     if not labels:
@@ -192,9 +163,9 @@ def are_matches_alone(pairs: Iterable[Pair], positive_label: str) -> bool:
 
 
 def with_negatives(
-    pairs: Iterable[Pair], positive_label: str, others: Iterable[Pair] = ()
+    pairs: Iterable[Pair], positive_label: str, others: Iterable[Pair] = (), count: int = 0
 ) -> Iterator[Pair]:
-    """Add sampled negatives to evaluation data that has only positive pairs.
+    """Add sampled negatives to data that has only positive pairs.
 
     The draw is the same every time.
 
@@ -202,6 +173,7 @@ def with_negatives(
         pairs: The data. If it has any other label, it passes unchanged.
         positive_label: The label that means a match, if that is not plain.
         others: More pairs, whose second sentences can be drawn too.
+        count: The most for each query. By default as many as an evaluation can afford.
     """
     given = list(pairs)
     yield from given
@@ -217,7 +189,7 @@ def with_negatives(
     pool = list({number(pair.hypothesis): pair.hypothesis for pair in everything}.items())
     queries = {number(pair.premise): pair for pair in given if pair.label}
     known = KnownMatches(np.array(matches), len(numbers))
-    count = min(len(pool), MAX_CANDIDATES, _MAX_ADDED_PAIRS // len(queries) + 2)
+    count = min(len(pool), count or min(MAX_CANDIDATES, _MAX_ADDED_PAIRS // len(queries) + 2))
     log.info("every pair is a match, so each query gets up to %d other candidates", count)
     rng = random.Random(0)
     for query, pair in queries.items():

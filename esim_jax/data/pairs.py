@@ -46,8 +46,10 @@ class Reading:
     data: DataConfig = field(default_factory=DataConfig)
     labels: tuple[str, ...] = ()
     roles: tuple[Roles, ...] = ()  # one for each layout among the training files
+    ranks: bool = False  # whether the first text is a query
     is_ordered: bool = False  # whether it matters to the model which text is first
     labels_optional: bool = False  # with a teacher, two texts alone are an unlabelled pair
+    probabilities: bool = False  # whether to read the columns of a teacher's probabilities
 
 
 class Pair(NamedTuple):

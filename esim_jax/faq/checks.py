@@ -11,7 +11,7 @@ from esim_jax.logs import some
 
 log = logging.getLogger(__name__)
 
-_MISSPELT_RATIO = 0.85
+_MISSPELT_RATIO = 0.8
 _MAX_NAMES_COMPARED = 200_000  # pairs of them
 _MAX_NAME_CHARACTERS = 60
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from esim_jax.config import Config, Files
 from esim_jax.config_loading import flatten, freeze, load_shipped_config
 from esim_jax.data.pairs import Pair, Reading, Roles
+from esim_jax.data.soft_labels import probability_columns
 from esim_jax.errors import EsimError
 from esim_jax.faq.questions import is_match, read_faq, text_key
 from esim_jax.io import display_name, expand, is_among, list_folder
@@ -43,7 +44,7 @@ def fit_if_faq(config: Config, workdir: Path, tables: Tables, *, has_code: bool)
     rows = []
     for pair in read_files(config, config.data.train, tables):
         is_non_match = pair.hypothesis.strip() and not is_match(pair, config.data.positive_label)
-        if is_non_match and (pair.label or pair.teacher) and config.task == "rank":
+        if is_non_match and config.task == "rank" and (pair.label or _is_taught(pair)):
             return False
         rows.append(pair)
     if config.task == "rank":
@@ -95,6 +96,10 @@ def _fit(name: str, rows: list[Pair], config: Config, workdir: Path) -> None:
     else:
         log.info("most entries have one question, which cannot be spared to test them; add more")
     log.info("%s is finished", workdir)
+
+
+def _is_taught(pair: Pair) -> bool:
+    return bool(probability_columns(tuple(pair.fields)))
 
 
 def _network_settings(config: Config) -> list[str]:

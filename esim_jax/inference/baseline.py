@@ -9,9 +9,9 @@ import numpy as np
 import scipy  # its parts are slow to import, and load on first use
 from jaxtyping import Float
 
-from esim_jax.data.pairs import Pair, sentence_key
+from esim_jax.data.pairs import Pair
 from esim_jax.inference.gold import Gold
-from esim_jax.metrics import METRIC_NAMES, classification_metrics, correlations
+from esim_jax.metrics import METRIC_NAMES, correlations
 from esim_jax.text.tokenizers import tokenize
 
 _FOLDS = 5
@@ -35,13 +35,13 @@ def lexical_baseline(pairs: Sequence[Pair], gold: Gold) -> dict[str, float]:
     features = np.array([_overlap(sentences[p.premise], sentences[p.hypothesis]) for p in pairs])
     cosines = features[:, 0]
     report: dict[str, Any]
-    if gold.grade_range:
+    if gold.target.grade_range:
         report = correlations(gold.values, cosines)
     else:
         numbers: dict[int, int] = {}
         queries = np.array([numbers.setdefault(q, len(numbers)) for q in gold.queries.tolist()])
-        scores = _cross_validate(features, gold.values, len(gold.labels), queries % _FOLDS)
-        report = classification_metrics(gold.labels, gold.values, scores.argmax(axis=1), scores)
+        scores = _cross_validate(features, gold.values, len(gold.target.labels), queries % _FOLDS)
+        report = gold.target.metrics(gold.values, scores, scores.argmax(axis=1))
     report |= gold.ranking_metrics(cosines)
     return {key: report[key] for key in METRIC_NAMES if report.get(key) is not None}
 
@@ -50,27 +50,6 @@ def overlaps(pairs: Sequence[Pair]) -> Float[np.ndarray, "pairs"]:
     """Return the cosine of each pair's TF-IDF vectors."""
     sentences = _analyse({text for pair in pairs for text in pair.texts})
     return np.array([_overlap(sentences[p.premise], sentences[p.hypothesis])[0] for p in pairs])
-
-
-def faq_baseline(training: Sequence[Pair], pairs: Sequence[Pair], gold: Gold) -> dict[str, float]:
-    """Return the ranking metrics of TF-IDF over each entry's name and its training questions."""
-    texts = {text for pair in [*training, *pairs] for text in pair.texts}
-    sentences = _analyse(texts)
-    keys = {text: sentence_key(text) for text in texts}
-    entries: dict[str, Counter[str]] = {
-        keys[pair.hypothesis]: Counter(sentences[pair.hypothesis].tf_idf) for pair in pairs
-    }
-    for pair in training:
-        if keys[pair.hypothesis] in entries:
-            entries[keys[pair.hypothesis]].update(sentences[pair.premise].tf_idf)
-    norms = {key: math.hypot(*weights.values()) or 1 for key, weights in entries.items()}
-    cosines = []
-    for pair in pairs:
-        key = keys[pair.hypothesis]
-        weights = sentences[pair.premise].tf_idf.items()
-        cosines.append(sum(weight * entries[key][word] for word, weight in weights) / norms[key])
-    report = gold.ranking_metrics(np.array(cosines))
-    return {key: report[key] for key in METRIC_NAMES if key in report}
 
 
 def _analyse(texts: set[str]) -> dict[str, _Sentence]:

@@ -1,8 +1,11 @@
 """Run trained networks over pairs: for dev scores, evaluation and prediction alike."""
 
 import functools
+import itertools
 import logging
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -73,16 +76,22 @@ class Scorer:
         """Return a copy of the float32 weights, as NumPy arrays."""
         return dict(jax.tree.map(np.array, self._params))
 
-    def log_probabilities(self, batcher: Batcher) -> Float[np.ndarray, "pairs labels"]:
-        """Score a corpus. The result is in its order, and on every host."""
+    def log_probabilities(
+        self, batcher: Batcher, *, few_shapes: bool = False
+    ) -> Float[np.ndarray, "pairs labels"]:
+        """Score a corpus. The result is in its order, and on every host.
+
+        With `few_shapes`, batches have only the shapes that `warm_up_blocks` compiles.
+        """
+        batches = batcher.blocks if few_shapes else batcher.scoring_batches
         logits = np.empty((len(batcher), self.network.num_labels))
-        self._fill(logits, scoring_step(self.network, self.mesh), batcher)
+        self._fill(logits, scoring_step(self.network, self.mesh), batches(self.mesh.size))
         return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
     def sentence_vectors(self, batcher: Batcher) -> Float[np.ndarray, "pairs 2 width"]:
         """Return the unit vector of each sentence of a corpus."""
         vectors = np.empty((len(batcher), 2, self._width), np.float32)
-        self._fill(vectors, vectors_step(self.network, self.mesh), batcher)
+        self._fill(vectors, vectors_step(self.network, self.mesh), batcher.blocks(self.mesh.size))
         return vectors
 
     def vectors(self, texts: Sequence[str], side: int) -> Float[np.ndarray, "texts width"]:
@@ -90,9 +99,8 @@ class Scorer:
         vectors = np.empty((len(texts), self._width), np.float32)
         done = 0
         for block in in_blocks(Pair("", text) if side else Pair(text, "") for text in texts):
-            vectors[done : done + len(block)] = self.sentence_vectors(self.spec.batcher(block))[
-                :, side
-            ]
+            both_sides = self.sentence_vectors(self.spec.batcher(block))
+            vectors[done : done + len(block)] = both_sides[:, side]
             done += len(block)
         return vectors
 
@@ -107,14 +115,25 @@ class Scorer:
         batcher = self.spec.batcher([Pair("", "")])
         for batch in batcher.every_scoring_shape(self.mesh.size, max_tokens):
             self._run(scoring_step(self.network, self.mesh), batch)
-            if self.network.cosine:
-                self._run(vectors_step(self.network, self.mesh), batch)
             if batch.example_index.shape[1] == 1:
                 self._run(scoring_step(self.network, self.mesh, True), batch)
 
-    def _fill(self, results: np.ndarray, step: Callable[..., Any], batcher: Batcher) -> None:
+    def warm_up_blocks(self, max_tokens: int) -> None:
+        """Compile the few shapes that ranking uses, for sentences up to a length."""
+        steps = [scoring_step(self.network, self.mesh)]
+        if self.network.cosine:
+            steps.append(vectors_step(self.network, self.mesh))
+        batches = self.spec.batcher([Pair("", "")]).every_block_shape(self.mesh.size, max_tokens)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(lambda job: self._run(*job), itertools.product(steps, batches)))
+
+    def _fill(
+        self,
+        results: np.ndarray,
+        step: Callable[..., Any],
+        batches: Iterator[tuple[Batch, np.ndarray]],
+    ) -> None:
         """Run a step on every batch of a corpus, and put each pair's result in its place."""
-        batches = batcher.scoring_batches(self.mesh.size)
         dispatched = ((pairs, self._run(step, batch)) for batch, pairs in batches)
         for pairs, result in devices.prefetch(dispatched, 1):
             results[pairs[pairs >= 0]] = np.asarray(result)[pairs >= 0]
@@ -133,7 +152,9 @@ class ScoredBlock(NamedTuple):
     unreadable: Bool[np.ndarray, "pairs"]  # these have equal probabilities
 
 
-def score_blocks(scorers: Sequence[Scorer], blocks: Iterable[list[Pair]]) -> Iterator[ScoredBlock]:
+def score_blocks(
+    scorers: Sequence[Scorer], blocks: Iterable[list[Pair]], *, few_shapes: bool = False
+) -> Iterator[ScoredBlock]:
     """Score a stream with several networks, in the first one's order of labels.
 
     Memory does not grow with the stream. Unknown and truncated text get a warning.
@@ -153,7 +174,7 @@ def score_blocks(scorers: Sequence[Scorer], blocks: Iterable[list[Pair]]) -> Ite
             counts = batcher.corpus.word_counts()
             has_warned = has_warned or warn_if_unknown("the input", batcher.unknown, counts)
             order = [scorer.spec.labels.index(label) for label in labels]
-            members.append(scorer.log_probabilities(batcher)[:, order])
+            members.append(scorer.log_probabilities(batcher, few_shapes=few_shapes)[:, order])
             truncated |= batcher.corpus.truncated
         num_truncated += int(truncated.sum())
         num_unreadable += int(unreadable.sum())

@@ -23,6 +23,14 @@ class Output(NamedTuple):
     hypothesis_attention: Float[Array, "pairs hypothesis premise"]
 
 
+class Alignment(NamedTuple):
+    """What each token found in the other sentence, and its weights over the tokens there."""
+
+    aligned: Tokens
+    premise_attention: Float[Array, "pairs premise hypothesis"]
+    hypothesis_attention: Float[Array, "pairs hypothesis premise"]
+
+
 class ESIM(nn.Module):
     """The ESIM network, as a Flax module.
 
@@ -96,14 +104,8 @@ class ESIM(nn.Module):
         encode = self.sequence_layer(self.encoder, "encode")
         encoded = encode(dropped, lengths, pairs.fast_for_words)
 
-        # 3. Align: with e = ā · b̄, ã is the softmax of e over b̄, and b̃ that over ā.
-        a, b = encoded
-        a_weights, b_weights = attend(a, lengths[0], b, lengths[1])
-        if self.attention == "hypothesis":
-            a_weights = jnp.zeros_like(a_weights)
-        if self.attention == "premise":
-            b_weights = jnp.zeros_like(b_weights)
-        aligned = jnp.stack([a_weights @ b, b_weights @ a])
+        # 3. Align: each token attends to the other sentence, which gives ã and b̃.
+        aligned, a_weights, b_weights = self.align(encoded, lengths)
 
         # 4. Enhance: m = ReLU(W [ā; ã; ā − ã; ā ⊙ ã]).
         enhance = Enhancement(size, self.enhancement == "full", self.dtype, name="enhance")
@@ -147,6 +149,16 @@ class ESIM(nn.Module):
     def sequence_layer(self, kind: str, name: str) -> nn.Module:
         """Create the encoding layer or the composition layer."""
         return SEQUENCE_LAYERS[kind](self.hidden_size, self.dtype, name=name)
+
+    def align(self, encoded: Tokens, lengths: Int[Array, "2 pairs"]) -> Alignment:
+        """Attend: with e = ā · b̄, ã is the softmax of e over b̄, and b̃ that over ā."""
+        a, b = encoded
+        a_weights, b_weights = attend(a, lengths[0], b, lengths[1])
+        if self.attention == "hypothesis":
+            a_weights = jnp.zeros_like(a_weights)
+        if self.attention == "premise":
+            b_weights = jnp.zeros_like(b_weights)
+        return Alignment(jnp.stack([a_weights @ b, b_weights @ a]), a_weights, b_weights)
 
     def features(self, pairs: PaddedPairs, embedded: Tokens) -> list[Tokens]:
         """Return the match features that are switched on, each one number for every token."""

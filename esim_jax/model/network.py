@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -10,10 +11,10 @@ from jax.typing import ArrayLike
 
 from esim_jax.batch import Batch, Lexicon
 from esim_jax.config import ModelConfig
-from esim_jax.errors import EsimError
 from esim_jax.model.esim import ESIM, Output
 from esim_jax.model.inputs import PaddedPairs
 from esim_jax.model.packed.fast_path import node_inputs, token_inputs
+from esim_jax.model.subclasses import own_settings
 from esim_jax.model.tree import TreeESIM
 
 Params = dict[str, Any]
@@ -25,23 +26,17 @@ def build_network(
     num_labels: int,
     positive: int | None = None,
     subclass: type | None = None,
+    settings: Mapping[str, Any] | None = None,
     dtype: str = "float32",
 ) -> ESIM:
     """Create the module that a config describes. `positive` is the label that means a match."""
     options = dataclasses.asdict(config)
+    options |= own_settings(subclass, settings or {})
     del options["embedding"]  # it decides the inputs, not the layers
     module = ESIM if options.pop("trees") == "none" else TreeESIM
     return (subclass or module)(
         vocabulary_size, num_labels, dtype=jnp.dtype(dtype), match_label=positive or 0, **options
     )
-
-
-def check_subclass(network: object, config: ModelConfig) -> None:
-    """Raise an error unless `network` is a subclass of `ESIM` that this config can use."""
-    if not isinstance(network, type) or not issubclass(network, ESIM):
-        raise EsimError(f"network is {network!r:.80}; give a subclass of esim_jax.ESIM")
-    if config.trees != "none":
-        raise EsimError("a subclass of ESIM reads sequences; set model.trees=none")
 
 
 def run_network(

@@ -20,10 +20,11 @@ from esim_jax.config import DATA_FILE_KEYS, PATH_KEYS, Config
 from esim_jax.config_loading import flatten, freeze, to_dict
 from esim_jax.data.grades import GradeRange
 from esim_jax.data.pairs import Reading, Roles
+from esim_jax.data.target import target_of
 from esim_jax.errors import EsimError, UnknownSettingError, brief
 from esim_jax.io import PathLike, is_remote, locate, reading, write_bytes, writing
 from esim_jax.storage.migrate import FORMAT_VERSION, migrate_config, migrate_manifest
-from esim_jax.storage.spec import ModelSpec, reading_of
+from esim_jax.storage.spec import ModelSpec, Teaching, reading_of
 from esim_jax.text.subwords import TOKENIZER_FILE, Subwords
 from esim_jax.text.tokenizers import Words
 from esim_jax.text.vectors import TABLE_FILE, WORDS_FILE, Vectors
@@ -39,9 +40,10 @@ CARD = "README.md"
 ENTRIES = "entries.json"
 DEV_ROWS = "dev_rows.json"
 TRAINED_PAIRS = "trained_pairs.hashes"
+INHERITED_PAIRS = "inherited_pairs.hashes"
 SPEC_FILES = (
     MANIFEST, CONFIG, VOCABULARY, TABLE_FILE, WORDS_FILE, TOKENIZER_FILE, ENTRIES, DEV_ROWS,
-    TRAINED_PAIRS,
+    TRAINED_PAIRS, INHERITED_PAIRS,
 )  # fmt: skip
 
 # A router's files are named by their content, so the manifest alone switches to a new fit.
@@ -81,6 +83,9 @@ class Manifest:
     tokenizer: str
     network: str = ""  # the name of a subclass of `ESIM`
     flags: tuple[str, ...] = ()
+    fingerprints: dict[str, tuple[float, ...]] = dataclasses.field(default_factory=dict)
+    teaching: Teaching = dataclasses.field(default_factory=Teaching)
+    holdout_keeps_case: bool = False
 
 
 def write_spec(
@@ -98,8 +103,12 @@ def write_spec(
         contents[ENTRIES] = json.dumps(vocabulary.entries).encode()
     if spec.dev_rows is not None:
         contents[DEV_ROWS] = json.dumps(spec.dev_rows).encode()
-    if spec.trained_pairs is not None:
-        contents[TRAINED_PAIRS] = spec.trained_pairs.astype("<u8").tobytes()
+    for name, hashes in (
+        (TRAINED_PAIRS, spec.trained_pairs),
+        (INHERITED_PAIRS, spec.inherited_pairs),
+    ):
+        if hashes is not None:
+            contents[name] = hashes.astype("<u8").tobytes()
     files = {name: file_digest(folder / name) for name in other_files}
     files |= {name: _write_large(folder / name, content) for name, content in contents.items()}
     manifest = Manifest(
@@ -109,11 +118,13 @@ def write_spec(
         trained_on=dict(spec.trained_on),
         threshold=spec.threshold,
         calibration=spec.calibration,
-        grade_range=spec.grade_range,
+        grade_range=spec.target.grade_range,
         roles=spec.roles,
         tokenizer=vocabulary.tokenizer.name,
         network=spec.network_name,
         flags=spec.flags,
+        fingerprints=dict(spec.fingerprints),
+        teaching=spec.teaching,
     )
     write_manifest(folder, manifest)
 
@@ -232,6 +243,9 @@ def read_spec(path: PathLike) -> ModelSpec:
     def content(name: str) -> bytes:
         return checked_file(folder, manifest, name).read_bytes()
 
+    def hashes(name: str) -> np.ndarray | None:
+        return np.frombuffer(content(name), "<u8") if name in manifest.files else None
+
     frozen = None
     if TABLE_FILE in manifest.files:
         frozen = Vectors(*(checked_file(folder, manifest, n) for n in (TABLE_FILE, WORDS_FILE)))
@@ -240,24 +254,24 @@ def read_spec(path: PathLike) -> ModelSpec:
         tokenizer = Subwords(content(TOKENIZER_FILE))
     entries = json.loads(content(ENTRIES)) if ENTRIES in manifest.files else ()
     dev_rows = json.loads(content(DEV_ROWS)) if DEV_ROWS in manifest.files else None
-    trained_pairs = None
-    if TRAINED_PAIRS in manifest.files:
-        trained_pairs = np.frombuffer(content(TRAINED_PAIRS), "<u8")
     has_card = manifest.kind == "model" and (folder / CARD).is_file()
     return ModelSpec(
         config,
-        manifest.labels,
+        target_of(manifest.labels, config.data.positive_label, manifest.grade_range),
         Vocabulary(
             json.loads(content(VOCABULARY)), frozen, tokenizer, entries, config.data.max_tokens
         ),
-        grade_range=manifest.grade_range,
         threshold=manifest.threshold,
         calibration=manifest.calibration,
         roles=manifest.roles,
         dev_rows=dev_rows,
         network_name=manifest.network,
         flags=manifest.flags,
-        trained_pairs=trained_pairs,
+        trained_pairs=hashes(TRAINED_PAIRS),
+        inherited_pairs=hashes(INHERITED_PAIRS),
+        fingerprints=manifest.fingerprints,
+        teaching=manifest.teaching,
+        holdout_keeps_case=manifest.holdout_keeps_case,
         trained_on=manifest.trained_on,
         card=(folder / CARD).read_bytes() if has_card else b"",
     )

@@ -1,7 +1,8 @@
 """Turn what an earlier release wrote into today's format, once, as it is loaded.
 
 No other file knows a version. Version 2 added subwords and the sparse table, 3 added grades
-and roles, 4 the tokeniser's name, the held-out rows and an FAQ's entries, and 5 routers.
+and roles, 4 the tokeniser's name, the held-out rows and an FAQ's entries, and 5
+routers, fingerprints, and one key each for a run's length and for its checkpoints.
 """
 
 from collections.abc import Sequence
@@ -13,12 +14,20 @@ FORMAT_VERSION = 5
 
 Json = dict[str, Any]
 
+_RENAMED = {
+    "train.decay_epochs": "train.epochs",
+    "train.decay_steps": "train.min_steps",
+    "train.choose_threshold": "train.calibrate",
+}
+
 
 def migrate_manifest(manifest: Json, config: Json) -> Json:
     """Return a manifest in today's format. `config` is the folder's, as it was written."""
     if manifest["format_version"] >= 4:
-        return manifest | {"format_version": FORMAT_VERSION}
-    manifest = {key: value for key, value in manifest.items() if key != "legacy_reading"}
+        flags = [_RENAMED.get(key, key) for key in manifest.get("flags", ())]
+        return manifest | {"format_version": FORMAT_VERSION, "flags": flags}
+    manifest = dict(manifest)
+    manifest["holdout_keeps_case"] = manifest.pop("legacy_reading", True)
     data = config["data"]
     has_subwords = "tokenizer.json" in manifest["files"]
     manifest["tokenizer"] = "subwords" if has_subwords else f"nfkc_{data['tokenizer']}"
@@ -39,7 +48,26 @@ def migrate_config(config: Json, labels: Sequence[str]) -> Json:
     if "task" not in config and config["train"].get("choose_threshold"):
         is_match = config["model"]["symmetric"] and data["holdout"] == "sentence"
         config["task"] = "rank" if data["implied_labels"] else "match" if is_match else ""
-    return config
+    if data.pop("implied_labels", False):
+        config["task"] = "rank"
+    if config["vectors"].get("width") == "auto":
+        config["vectors"] = config["vectors"] | {"width": 256}
+    return config | {"train": _migrate_training(config["train"])}
+
+
+def _migrate_training(train: Json) -> Json:
+    train = dict(train)
+    train.pop("checkpoint_every", None)
+    if not train.get("checkpoint_seconds"):
+        train.pop("checkpoint_seconds", None)
+    if train.pop("choose_threshold", False):
+        train["calibrate"] = True
+    if "decay_steps" in train:
+        train["min_steps"] = train.pop("decay_steps")
+    decay_epochs = train.pop("decay_epochs", 0)
+    if decay_epochs:
+        train |= {"schedule": "linear", "epochs": decay_epochs}
+    return train
 
 
 def migrate_checkpoint(trees: Json) -> Json:

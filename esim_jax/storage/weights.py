@@ -7,11 +7,14 @@ import numpy as np
 import safetensors.numpy
 from flax import traverse_util
 
+from esim_jax.calibration import Calibration
 from esim_jax.devices import staying_forkable
 from esim_jax.errors import EsimError
 from esim_jax.io import PathLike
 from esim_jax.logs import root_logger_left_alone
-from esim_jax.model.network import Params, build_network, check_subclass, initial_params
+from esim_jax.model import subclasses
+from esim_jax.model.esim import ESIM
+from esim_jax.model.network import Params, build_network, initial_params
 from esim_jax.storage.folder import (
     CONFIG,
     WEIGHTS,
@@ -60,14 +63,35 @@ def with_network(path: PathLike, spec: ModelSpec, network: type | None) -> Model
             f"{path} was trained with the class {spec.network_name!r}, and holds no code; give "
             "that class as network=, or the file that defines it as --network"
         )
-    check_subclass(network, spec.config.model)
-    return dataclasses.replace(spec, network=network)
+    subclasses.check_subclass(network, spec.config.model)
+    spec = dataclasses.replace(spec, network=network)
+    saved = spec.fingerprints.get("network")
+    if saved:
+        with staying_forkable():
+            is_alike = subclasses.are_alike(saved, network_fingerprint(spec))
+        if not is_alike:
+            raise EsimError(
+                f"{path} was trained with another class named {spec.network_name!r}: this one "
+                "computes something else from the same weights. Give the class as it was then"
+            )
+    return spec
+
+
+def network_fingerprint(spec: ModelSpec) -> tuple[float, ...]:
+    """Return what a spec's subclass computes on a fixed input, or nothing for ESIM itself."""
+    if not spec.network:
+        return ()
+    return subclasses.fingerprint(*_network_and_shapes(spec), spec.vocabulary.frozen_size)
+
+
+def _network_and_shapes(spec: ModelSpec) -> tuple[ESIM, Params]:
+    network = build_network(spec.config.model, *spec.network_arguments)
+    return network, initial_params.eval_shape(network, spec.vocabulary.frozen_size, np.uint32(0))
 
 
 def check_weights(folder: PathLike, spec: ModelSpec, params: Params) -> None:
     """Raise an error unless some weights have the shapes that a spec's network gives them."""
-    network = build_network(spec.config.model, *spec.network_arguments)
-    expected = initial_params.eval_shape(network, spec.vocabulary.frozen_size, np.uint32(0))
+    _, expected = _network_and_shapes(spec)
     if jax.tree.map(np.shape, params) == jax.tree.map(np.shape, expected):
         return
     if spec.network:
@@ -77,8 +101,9 @@ def check_weights(folder: PathLike, spec: ModelSpec, params: Params) -> None:
 
 def _calibrated(spec: ModelSpec, params: Params, slope: float, shift: float) -> ModelSpec:
     """Scale every term of the logits in place, so that each runtime gives calibrated scores."""
-    params["output"] = {name: array * np.float32(slope) for name, array in params["output"].items()}
-    params["output"]["bias"][spec.positive] += shift
+    output = params["output"]
+    output["bias"] = Calibration(slope, shift).apply(output["bias"], spec.positive)
+    output["kernel"] = output["kernel"] * np.float32(slope)
     if spec.config.model.cosine:
         params["cosine_scale"] = params["cosine_scale"] * np.float32(slope)
     model = spec.config.model

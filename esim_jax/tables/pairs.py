@@ -14,6 +14,7 @@ from esim_jax.data.grades import ThousandsCheck
 from esim_jax.data.labels import (
     MATCH,
     NON_MATCH,
+    SPREADSHEET_ERRORS,
     UNLABELLED,
     are_numbers,
     is_number,
@@ -21,7 +22,7 @@ from esim_jax.data.labels import (
     normalize_label,
 )
 from esim_jax.data.pairs import LabelKind, Pair, Reading, Roles
-from esim_jax.data.soft_labels import probability_columns
+from esim_jax.data.soft_labels import probability_columns, read_probabilities
 from esim_jax.errors import EsimError
 from esim_jax.io import STDIN, expand
 from esim_jax.tables import memory, names
@@ -110,6 +111,8 @@ def _table_pairs(
     read_label = _label_reader(table, roles, options, reading)
     thousands = ThousandsCheck()
     labelled_keys: set[str] = set()
+    read_name = label_reader(with_overrides(reading.data, options))
+    missing = []
     is_empty = True
     for number, record in table.records(roles):
         origin = f"{table.name}, {table.unit} {number}"
@@ -117,13 +120,20 @@ def _table_pairs(
             log.info("%s: leaving out a row of totals", origin)
             continue
         is_empty = False
+        if kind != "none" and _has_a_spreadsheet_error(record, roles):
+            missing.append(origin)
+            continue
         label = MATCH if all_match else UNLABELLED
         column = _label_column(origin, record, roles.label, labelled_keys) if kind != "none" else ""
         if column:
             written = _text(origin, column, record[column])
             thousands.add(written, origin)
             label = read_label(written)
-        yield from _row_pairs(origin, record, roles, label, has_lists)
+        teacher = read_probabilities(origin, record, read_name) if reading.probabilities else None
+        yield from _row_pairs(origin, record, roles, label, teacher, has_lists)
+    if missing:
+        message = "%d rows are left out, since a text is missing (#N/A or the like), as at %s"
+        log.warning(message, len(missing), missing[0])
     if is_empty:
         raise empty(table.name)
     thousands.finish()
@@ -174,7 +184,12 @@ def _are_cut_already(sample: Sequence[Record], column: str, reading: Reading) ->
 
 
 def _row_pairs(
-    origin: str, record: Record, roles: Roles, label: str, has_lists: bool
+    origin: str,
+    record: Record,
+    roles: Roles,
+    label: str,
+    teacher: dict[str, float] | None,
+    has_lists: bool,
 ) -> Iterator[Pair]:
     """Yield a row's pair, and then those of its further matches and its non-matches."""
     if has_lists and _is_intent(roles.hypothesis) and record.get(roles.hypothesis, []) == []:
@@ -201,12 +216,17 @@ def _row_pairs(
                 continue
             has_no_answer = has_lists and label == MATCH and not text.strip()
             own_label = NON_MATCH if column in roles.negatives or has_no_answer else label
-            yield Pair(premise, text, own_label, parses, record, origin, split, roles)
+            yield Pair(premise, text, own_label, parses, record, origin, split, roles, teacher)
 
 
 @functools.lru_cache(maxsize=64)
 def _is_intent(column: str) -> bool:
     return names.name_key(column) in names.INTENTS
+
+
+def _has_a_spreadsheet_error(record: Record, roles: Roles) -> bool:
+    cells = record.get(roles.premise), record.get(roles.hypothesis)
+    return any(isinstance(cell, str) and cell in SPREADSHEET_ERRORS for cell in cells)
 
 
 def _is_totals(record: Record, roles: Roles) -> bool:

@@ -219,7 +219,7 @@ def _in_order(
     columns: Columns, texts: list[str], label: list[str], reading: Reading, *, ranks: bool
 ) -> list[str]:
     """Order two texts by their names. Only where that does not matter, keep the file's order."""
-    ranks = ranks or reading.data.implied_labels
+    ranks = ranks or reading.ranks
 
     def place(column: str) -> int:
         words = set(names.words_of(column))

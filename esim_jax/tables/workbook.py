@@ -1,5 +1,6 @@
 """Read workbooks."""
 
+import io
 import re
 import zipfile
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ MAX_WORKBOOK_BYTES = 1 << 30  # once unpacked
 MAX_CELLS = 50_000_000  # of a sheet, up to its last filled row and column, empty ones included
 
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*(?<!/)>')
+_ERROR_CELL = re.compile(rb'(<c [^<>]*)\bt="e"')
 _FORMULA_WITHOUT_VALUE = re.compile(
     rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
 )
@@ -22,7 +24,9 @@ def sheet_rows(name: str, stream: IO[bytes], part: str) -> Iterator[NumberedRow]
     """Yield the rows of a workbook's one sheet that has a table, or of the sheet named `part`."""
     from python_calamine import CalamineError, CalamineWorkbook
 
-    _check(name, zipfile.ZipFile(stream))
+    archive = zipfile.ZipFile(stream)
+    if _check(name, archive):
+        stream = _with_errors_as_text(archive)
     stream.seek(0)
     try:
         book = CalamineWorkbook.from_filelike(stream)
@@ -52,8 +56,13 @@ def _width(sheet: Any) -> int:
     return max((len(row) - row.count("") for row in rows), default=0)
 
 
-def _check(name: str, archive: zipfile.ZipFile) -> None:
-    """Refuse what the library would run out of memory on, or silently read as empty."""
+def _check(name: str, archive: zipfile.ZipFile) -> bool:
+    """Refuse what the library would run out of memory on, or silently read as empty.
+
+    Returns:
+        Whether any cell holds an error, such as #N/A.
+    """
+    has_errors = False
     too_large = EsimError(
         f"{name} is over the limit of {MAX_WORKBOOK_BYTES:,} bytes unpacked, or {MAX_CELLS:,} "
         "cells up to a sheet's last filled one; save its table as CSV"
@@ -73,6 +82,17 @@ def _check(name: str, archive: zipfile.ZipFile) -> None:
             width = max(width, _column_number(cell[1]))
             if width * int(cell[2]) > MAX_CELLS:
                 raise too_large
+        has_errors = has_errors or bool(_ERROR_CELL.search(xml))
+    return has_errors
+
+
+def _with_errors_as_text(archive: zipfile.ZipFile) -> IO[bytes]:
+    """Copy a workbook so that its errors are read as they are shown, and not as empty cells."""
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as copy:
+        for member in archive.namelist():
+            copy.writestr(member, _ERROR_CELL.sub(rb'\1t="str"', archive.read(member)))
+    return stream
 
 
 def _column_number(letters: bytes) -> int:

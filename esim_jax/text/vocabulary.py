@@ -16,7 +16,7 @@ from esim_jax.text.vectors import Vectors, unit_variance
 
 log = logging.getLogger(__name__)
 
-ENTRY_PREFIX = "<entry "
+ENTRY_PREFIX = "<entry "  # with a space, so that no text can spell it
 
 _LOW_COVERAGE = 0.8
 _COMMON_WORDS = 1000
@@ -31,7 +31,7 @@ class Vocabulary:
         words: Those that have a row in the trainable table.
         frozen: The frozen table, if there is one.
         tokenizer: What splits text into words.
-        entries: The texts of an FAQ's entries. Each may have a word of its own, `entry_word`.
+        entries: The entries of a stored network that learnt an FAQ. No new one has any.
     """
 
     def __init__(
@@ -56,12 +56,17 @@ class Vocabulary:
     @functools.cached_property
     def entry_words(self) -> dict[tuple[str, ...], str]:
         """The word that follows an entry's tokens, for each entry that has one."""
-        words = map(entry_word, range(len(self.entries)))
+        words = (f"{ENTRY_PREFIX}{index}>" for index in range(len(self.entries)))
         return {
             tuple(self.tokenizer(text)[: self._max_tokens]): word
             for text, word in zip(self.entries, words, strict=True)
             if word in self._ids and self.tokenizer(text)
         }
+
+    def as_candidate(self, tokens: list[str]) -> list[str]:
+        """Return a second sentence's tokens, and after an entry's its own word."""
+        word = self.entry_words.get(tuple(tokens)) if self.entries else None
+        return [*tokens, word] if word else tokens
 
     def __len__(self) -> int:
         return RESERVED + len(self.words)
@@ -121,11 +126,6 @@ class Vocabulary:
 def script_of(letter: str) -> str:
     """Return a letter's writing system, such as LATIN or THAI."""
     return unicodedata.name(letter, "?").split()[0]
-
-
-def entry_word(index: int) -> str:
-    """Return the word of an FAQ's entry. It has a space, so no text can spell it."""
-    return f"{ENTRY_PREFIX}{index}>"
 
 
 def frequent_words(

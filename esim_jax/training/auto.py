@@ -6,16 +6,18 @@ from typing import Any
 
 from esim_jax.config import AUTO, Config
 from esim_jax.config_loading import flatten, freeze
+from esim_jax.data.negatives import are_matches_alone
 from esim_jax.data.pairs import Pair
+from esim_jax.data.target import Target
+from esim_jax.errors import EsimError
 from esim_jax.storage.folder import SHIPPED, SHIPPED_FOLDER, read_config
 from esim_jax.text import pretrained
-from esim_jax.training.entries import recur
-from esim_jax.training.targets import Labels
+from esim_jax.text.vectors import Vectors
 
 log = logging.getLogger(__name__)
 
 # The values of "auto" that are not a key's default, by task. The task "" is `custom`.
-_TABLE = {"model.rarity": True, "vectors.width": 256, "model.embedding_size": 256}
+_TABLE = {"model.rarity": True, "model.embedding_size": 256}
 FROM_SCRATCH: dict[str, dict[str, Any]] = {
     "": {"model.embedding_size": 128, "model.hidden_size": 128},
     "match": _TABLE | {
@@ -35,54 +37,65 @@ FINE_TUNING: dict[str, dict[str, Any]] = {
     "similarity": {"train.learning_rate": 1e-3},
 }
 # All that such data teaches comes through the non-matches.
-MATCHES_ALONE = {"train.batch_size": 64, "train.negatives": 7, "train.decay_epochs": 4}
-# Where entries recur, the sentence vectors do most of the work. They are better from a hub table
-# than from the shipped model's, and a narrow network is enough for the rest.
-RECURRING_ENTRIES = {
-    "vectors.width": 384, "model.embedding_size": 384, "model.hidden_size": 32,
-    "model.dropout": 0.2, "data.min_count": 1, "train.learning_rate": 5e-4, "train.table_rate": 25,
-}  # fmt: skip
+MATCHES_ALONE = {"train.batch_size": 64, "train.negatives": 7}
 # A teacher's answers leave no need for sampled non-matches, and bear faster learning than labels.
 TAUGHT_RANKER = {
     "train.negatives": 0, "train.learning_rate": 2e-3, "train.table_rate": 3.0,
-    "train.decay_epochs": 4,
+    "train.epochs": 4,
 }  # fmt: skip
 # These change none of the layers' weights, so a run that fine-tunes has its own.
 WEIGHTLESS_KEYS = ("model.dropout", "model.symmetric", "model.cosine", "model.overlap_weight")
 
+_MIN_STEPS = 300
 _SAMPLE_PAIRS = 2000
 
 
-def resolve(config: Config, pairs: Sequence[Pair], labels: Labels, *, is_subclass: bool) -> Config:
-    """Return the config that runs on some training pairs, and log what they decided."""
+def choose_start(config: Config, pairs: Sequence[Pair], *, is_subclass: bool) -> tuple[str, str]:
+    """Return the model to fine-tune and the vectors to read. Either may be "", for none."""
     texts = [text for pair in pairs[:: len(pairs) // _SAMPLE_PAIRS + 1] for text in pair.texts]
-    is_faq = labels.all_match and config.task == "rank"
-    entries_recur = is_faq and recur([pair.hypothesis for pair in pairs])
-    prefers_a_table = entries_recur and "vectors.path" in config.auto
     start = config.train.init_from
-    if "train.init_from" in config.auto and not is_subclass and not prefers_a_table:
+    if "train.init_from" in config.auto and not is_subclass:
         start = SHIPPED if _suits_the_shipped_model(config, texts) else ""
+    path = pretrained.BY_TEXT if "vectors.path" in config.auto else config.vectors.path
+    if pretrained.is_model(path):  # a trained model has its own table and tokens
+        path = "" if start else pretrained.resolve(path, texts, str(SHIPPED_FOLDER))
+    return start, path
 
-    values = flatten(Config()) | {"train.init_from": start, "train.decay_epochs": 3}
-    values["train.select_by"] = "ndcg_10" if labels.grade_range else "map"
-    values |= (FINE_TUNING if start else FROM_SCRATCH)[config.task]
-    if labels.all_match:
+
+def resolve(
+    config: Config,
+    pairs: Sequence[Pair],
+    target: Target,
+    start: str,
+    path: str,
+    vectors: Vectors | None,
+) -> Config:
+    """Return the config that runs on some pairs from some start, and log what those decided."""
+    values = flatten(Config()) | (FINE_TUNING if start else FROM_SCRATCH)[config.task]
+    values["train.select_by"] = "ndcg_10" if target.grade_range else "map"
+    values["train.min_steps"] = _MIN_STEPS if "train.epochs" in config.auto else 0
+    values["train.epochs"] = 3 if config.task == "rank" else 5
+    if not target.grade_range and are_matches_alone(pairs, config.data.positive_label):
         values |= MATCHES_ALONE
-    if entries_recur:
-        values |= RECURRING_ENTRIES
+        values["train.epochs"] = max(values["train.epochs"], 4)
     if config.task == "rank" and config.train.teacher:
         values |= TAUGHT_RANKER
     resolved = {key: values[key] for key in sorted(config.auto)}
-
-    path = pretrained.BY_TEXT if "vectors.path" in config.auto else config.vectors.path
-    if pretrained.is_model(path):  # a trained model has its own table and tokens
-        resolved["vectors.path"] = (
-            "" if start else pretrained.resolve(path, texts, str(SHIPPED_FOLDER))
-        )
+    resolved |= {"train.init_from": start, "vectors.path": path}
     if start:
-        resolved |= network_of(read_config(start))
+        parent = read_config(start)
+        resolved |= network_of(parent)
+        inherited = parent.network.keys() - config.network.keys()
+        resolved |= {f"network.{key}": parent.network[key] for key in inherited}
+        if vectors and vectors.width != parent.model.embedding_size:
+            raise EsimError(
+                f"{path} has width {vectors.width}, and train.init_from has "
+                f"{parent.model.embedding_size}; give vectors of that width, or none"
+            )
+    elif vectors:
+        resolved["model.embedding_size"] = vectors.width
     asked = flatten(config)
-    changes = [f"{key}={value}" for key, value in resolved.items() if value != asked[key]]
+    changes = [f"{key}={value}" for key, value in resolved.items() if value != asked.get(key)]
     if changes:
         log.info("for this data and this start: %s", ", ".join(changes))
     return freeze(config, resolved)

@@ -2,105 +2,101 @@
 
 import dataclasses
 import logging
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from esim_jax.data import grades
-from esim_jax.data.corpus import Corpus, pair_keys
-from esim_jax.data.grades import GRADE_LABELS
-from esim_jax.data.labels import UNLABELLED, match_labels, no_labels
-from esim_jax.data.soft_labels import SoftLabels
-from esim_jax.errors import EsimError
+from esim_jax.config import Config
+from esim_jax.data.corpus import Corpus, build_corpus, pair_keys
+from esim_jax.data.labels import no_labels
+from esim_jax.data.pairs import Pair
+from esim_jax.data.soft_labels import soft_labels
+from esim_jax.data.target import Target
 from esim_jax.logs import ProgressBar
-from esim_jax.storage.spec import ModelSpec
+from esim_jax.text.vocabulary import Vocabulary
 from esim_jax.training.splits import Splits
-from esim_jax.training.targets import teacher_labels
 
 log = logging.getLogger(__name__)
 
-_MIN_PAIRS_TO_JUDGE = 10  # a teacher against the labels
+
+class Split(NamedTuple):
+    """A split's pairs, and all of them tokenised."""
+
+    name: str  # for messages
+    pairs: Sequence[Pair]
+    corpus: Corpus
+
+    def usable(self) -> Corpus:
+        """Return the pairs that have a label or a soft label."""
+        corpus = self.corpus
+        has_soft_label = corpus.soft_labels is not None and corpus.soft_labels.any(axis=1)
+        return corpus.select((corpus.labels >= 0) | has_soft_label)
 
 
-def load_corpora(splits: Splits, spec: ModelSpec) -> dict[str, Corpus]:
+def load_splits(
+    splits: Splits, config: Config, target: Target, vocabulary: Vocabulary
+) -> dict[str, Split]:
     """Tokenise `train` and the dev splits, and log what is odd about them."""
-    corpora = {}
+    loaded = {}
     for split in "train", *splits.dev_names:
-        corpus = labelled_corpus(splits, split, spec)
-        log.info("%s: %d pairs with a label", split, len(corpus))
-        _warn_of_faults(split, corpus, spec)
-        corpora[split] = corpus
-    for split in splits.dev_names:
-        _log_overlap(corpora["train"], split, corpora[split])
-    return corpora
+        loaded[split] = tokenised(splits, split, splits.pairs(split), config, target, vocabulary)
+        corpus = loaded[split].usable()
+        _log_counts(split, len(loaded[split].pairs), corpus, target)
+        _warn_of_faults(split, corpus, config)
+        if split != "train":
+            _log_overlap(loaded["train"].usable(), split, corpus)
+    return loaded
 
 
-def digests(corpora: dict[str, Corpus]) -> dict[str, str]:
+def digests(loaded: dict[str, Split]) -> dict[str, str]:
     """Return the digests by which a run recognises its data."""
-    return {split: corpus.digest() for split, corpus in corpora.items()}
+    return {name: split.usable().digest() for name, split in loaded.items()}
 
 
-def labelled_corpus(splits: Splits, split: str, spec: ModelSpec) -> Corpus:
-    """Return the pairs of a split that have a label, a grade or a teacher's probabilities."""
+def tokenised(
+    splits: Splits,
+    split: str,
+    pairs: Sequence[Pair],
+    config: Config,
+    target: Target,
+    vocabulary: Vocabulary,
+) -> Split:
+    """Tokenise a split. On dev, soft labels stand in only where there is no label at all."""
     name = splits.name(split)
-    pairs = splits.pairs(split, spec)
+    values = target.encode(name, pairs)
+    is_taught = split == "train" or np.isnan(values).all()
+    taught = soft_labels(name, pairs, target.labels) if is_taught else None
+    if taught is None and np.isnan(values).all():
+        raise no_labels(name)
+    labels, soft = target.for_training(values, taught)
     with ProgressBar(f"Tokenising {split}", "pairs", len(pairs)) as progress:
-        corpus = spec.corpus(progress.counting(pairs))
-    has_gold = corpus.label_names != [UNLABELLED]
-    soft = teacher_labels(spec.config, pairs) if split == "train" or not has_gold else None
-    gold = np.full(len(corpus), -1, np.int32)
-    if spec.grade_range:
-        values = grades.parse_grades(corpus.label_names, pairs)[corpus.labels]
-        high = spec.grade_range.to_probability(values)[:, None]
-        taught = soft.probabilities if soft and spec.config.train.teacher else 0
-        soft = SoftLabels(
-            GRADE_LABELS, np.where(np.isnan(high), taught, np.hstack([1 - high, high]))
-        )
-        if not soft.covers.any():
-            raise no_labels(name)
-    elif has_gold or not soft:
-        gold = np.array(match_labels(name, corpus.label_names, spec.labels), np.int32)[
-            corpus.labels
-        ]
-    if soft and not spec.grade_range:
-        _check_teacher(name, soft, gold, is_from_a_file=not spec.config.train.teacher)
-    usable = gold >= 0
-    if soft:
-        usable |= soft.covers
-    if not usable.all():
-        log.info("%s: %d pairs without a label are left out", split, (~usable).sum())
-    relabelled = dataclasses.replace(
-        corpus, label_names=list(spec.labels), labels=gold, soft_labels=soft
-    )
-    return relabelled.select(usable)
+        corpus = build_corpus(progress.counting(pairs), config, vocabulary)
+    names = list(target.labels)
+    corpus = dataclasses.replace(corpus, label_names=names, labels=labels, soft_labels=soft)
+    return Split(name, pairs, corpus)
 
 
-def _check_teacher(
-    name: str, teacher: SoftLabels, gold: np.ndarray, *, is_from_a_file: bool
-) -> None:
-    covers = teacher.covers
-    counts = covers.sum(), (covers & (gold < 0)).sum()
-    log.info("%s: %d pairs have a teacher's probabilities, %d in place of a label", name, *counts)
-    has_both = covers & (gold >= 0)
-    agreements = (teacher.probabilities.argmax(axis=1) == gold)[has_both].sum()
-    is_below_half_of_chance = agreements * 2 * len(teacher.labels) < has_both.sum()
-    if is_from_a_file and is_below_half_of_chance and has_both.sum() >= _MIN_PAIRS_TO_JUDGE:
-        raise EsimError(
-            f"{name}: the teacher's probabilities agree with only {agreements} of {has_both.sum()} "
-            "labels, as in a file from --mistakes. To train on the labels alone, set "
-            "train.teacher_weight=0; if the labels are named otherwise, set data.map_labels"
-        )
+def _log_counts(split: str, total: int, corpus: Corpus, target: Target) -> None:
+    log.info("%s: %d pairs", split, len(corpus))
+    if len(corpus) < total:
+        log.info("%s: %d pairs without a label are left out", split, total - len(corpus))
+    if corpus.soft_labels is not None and not target.grade_range:
+        counts = corpus.soft_labels.any(axis=1).sum(), (corpus.labels < 0).sum()
+        message = "%s: %d pairs have a teacher's probabilities, %d in place of a label"
+        log.info(message, split, *counts)
 
 
-def _warn_of_faults(split: str, corpus: Corpus, spec: ModelSpec) -> None:
+def _warn_of_faults(split: str, corpus: Corpus, config: Config) -> None:
     truncated = corpus.truncated.sum()
     if truncated:
-        limit = spec.config.data.max_tokens
+        limit = config.data.max_tokens
         log.warning("%s: %d pairs have a sentence truncated to %d tokens", split, truncated, limit)
-    if "" in corpus.words and not spec.config.data.implied_labels:
+    if "" in corpus.words and config.task != "rank":
         empty = (corpus.tokens[corpus.starts] == corpus.words.index("")).any(axis=1).sum()
         if empty:
             log.warning("%s: %d pairs have an empty sentence", split, empty)
-    keys = np.sort(corpus.keys, axis=1) if spec.config.model.symmetric else corpus.keys
+    keys = np.sort(corpus.keys, axis=1) if config.model.symmetric else corpus.keys
     labelled = np.column_stack([pair_keys(keys).view(np.int64), corpus.labels])[corpus.labels >= 0]
     num_labels = np.unique(np.unique(labelled, axis=0)[:, 0], return_counts=True)[1]
     if (num_labels > 1).any():

@@ -5,6 +5,7 @@ import dataclasses
 import logging
 import time
 from pathlib import Path
+from typing import Any
 
 import jax
 
@@ -26,8 +27,11 @@ _MIN_COMPILE_SECONDS = 0.5
 
 def train_loop(
     trainer: Trainer, validation: Validation, workdir: Path, checkpoints: Checkpoints
-) -> None:
-    """Train until the run is finished. On a signal, save and raise `Interrupted`."""
+) -> dict[str, Any]:
+    """Train until the run is finished, and return the chosen checkpoint's dev scores.
+
+    On a signal, save and raise `Interrupted`.
+    """
     config = trainer.config
     schedule = trainer.schedule
     metrics = MetricsLog(workdir, schedule.step)
@@ -71,10 +75,8 @@ def train_loop(
     if schedule.best_step == 0:
         log.warning("training did not improve on its start, so the start is the model")
     chosen = chosen_record(metrics.records, schedule.best_step)
-    validation.warn_if_weak(chosen, validation.baseline(trainer))
-    validation.compare_with_teacher(trainer, chosen)
-    reason = schedule.why_finished(config, trainer.steps_per_epoch)
-    log.info("%s is finished at step %d: %s", workdir, schedule.step, reason)
+    validation.warn_if_weak(chosen, validation.baseline)
+    return chosen
 
 
 def _evaluate(
@@ -82,11 +84,10 @@ def _evaluate(
 ) -> dict[str, float]:
     """Score dev, tell the schedule, and return the fields for a log record."""
     schedule = trainer.schedule
-    record = validation.score(trainer)
+    record = validation.score(trainer.scorer(), schedule.step)
     metric = validation.criterion(record)
     score = record[f"dev_{metric}"]
     loss = record["dev_loss"]
-    schedule.threshold = record.get("dev_threshold")
     schedule.calibration = [record[key] for key in ("dev_slope", "dev_shift") if key in record]
     if schedule.step == 0:
         schedule.start_score = score
@@ -157,8 +158,6 @@ class _Profiler(contextlib.ExitStack):
 def _save_is_due(trainer: Trainer, saved_at: float) -> bool:
     config = trainer.config
     step = trainer.schedule.step
-    if not config.checkpoint_seconds:
-        return step % config.checkpoint_every == 0
     # The hosts wait for each other at a log record anyway. The first one's clock counts.
     is_late = time.monotonic() - saved_at >= config.checkpoint_seconds
     return step % config.log_every == 0 and bool(all_gather(is_late)[0])
@@ -181,7 +180,7 @@ def _draw_curve(
     chosen = chosen_record(metrics.records, trainer.schedule.best_step)
     if is_primary() and chosen:
         metric = validation.criterion(chosen)
-        baseline = validation.baseline(trainer).get(metric)
+        baseline = validation.baseline.get(metric)
         draw_learning_curve(
             metrics.records, metric, chosen["step"], baseline, workdir / LEARNING_CURVE
         )

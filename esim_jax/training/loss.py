@@ -9,7 +9,6 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from esim_jax.data.corpus import Corpus
-from esim_jax.devices import AXIS
 
 
 class Targets(NamedTuple):
@@ -41,9 +40,9 @@ def targets_of(
     weights = ((pairs >= 0) / np.count_nonzero(pairs >= 0)).astype(np.float32)
     if label_weights is not None:
         weights *= np.where(labels >= 0, label_weights[labels], 1)
-    if not corpus.soft_labels:
+    if corpus.soft_labels is None:
         return Targets(labels, weights)
-    soft_labels = corpus.soft_labels.probabilities[pairs].astype(np.float32)
+    soft_labels = corpus.soft_labels[pairs].astype(np.float32)
     soft_share = np.where(labels >= 0, teacher_weight, 1).astype(np.float32)
     soft_share[~soft_labels.any(axis=-1)] = 0
     return Targets(
@@ -62,22 +61,3 @@ def batch_loss(logits: Float[Array, "pairs labels"], targets: Targets, temperatu
     softened = jax.nn.softmax(jnp.log(jnp.maximum(targets.soft_labels, 1e-30)) / temperature)
     divergences = optax.kl_divergence(jax.nn.log_softmax(logits / temperature), softened)
     return loss + temperature**2 * jnp.sum(divergences * targets.soft_weights)
-
-
-def list_loss(
-    logits: Float[Array, "pairs 2"],
-    targets: Targets,
-    example_index: Int[Array, "pairs"],
-    match_label: int,
-    size: int,
-) -> Array:
-    """Return the cross-entropy of each match among the `size` neighbours that make its list.
-
-    It asks only that the match comes first, so an easy question and a hard one teach alike.
-    """
-    odds = logits[:, match_label] - logits[:, 1 - match_label]
-    of_all_devices = jax.lax.all_gather(jnp.where(targets.weights > 0, odds, -1e30), AXIS).T.ravel()
-    lists = of_all_devices[: len(of_all_devices) // size * size].reshape(-1, size)
-    totals = jax.nn.logsumexp(lists, axis=1)[jnp.minimum(example_index // size, len(lists) - 1)]
-    weights = size * targets.weights * (targets.labels == match_label)
-    return jnp.sum(jnp.where(weights > 0, totals - odds, 0) * weights)

@@ -19,7 +19,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from flax import serialization
+from flax import serialization, traverse_util
 from jax.experimental.layout import Format, Layout
 from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Array, Float, Int
@@ -27,14 +27,10 @@ from jaxtyping import Array, Float, Int
 from esim_jax.batch import Batch
 from esim_jax.devices import AXIS, REPLICATED
 from esim_jax.model.network import Params
-from esim_jax.storage.spec import ModelSpec
 
 B1 = 0.9
 B2 = 0.999
 EPSILON = 1e-8
-# An FAQ entry's own token is a classifier's weights for it, and has further to go than a word,
-# which should keep its pretrained meaning. Its row learns so many times as fast as theirs.
-ENTRY_RATE = 8.0
 
 _MAX_DRIFT_STEPS = 1000  # after which β₁ᵏ is 0 in float32
 
@@ -72,8 +68,12 @@ class DenseOptimizer:
     def restore(self, trees: dict[str, Any]) -> TrainState:
         """Return the state that a checkpoint's trees hold."""
         moments = jax.eval_shape(self.transformation.init, trees["weights"])
-        if "optimizer" in trees:  # a stateless optimiser saves nothing
-            moments = serialization.from_state_dict(moments, trees["optimizer"])
+        # A checkpoint has only the arrays, and none of a state's empty parts.
+        layout = traverse_util.flatten_dict(serialization.to_state_dict(moments), True)
+        saved = traverse_util.flatten_dict(trees.get("optimizer", {}))
+        moments = serialization.from_state_dict(
+            moments, traverse_util.unflatten_dict(layout | saved)
+        )
         return TrainState(trees["weights"], moments)
 
     def params(self, state: TrainState) -> Params:
@@ -101,7 +101,6 @@ class SparseAdam:
 
     clip_norm: float
     table_rate: float = 1.0  # the embedding learns so many times as fast
-    num_entries: int = 0  # the last rows, which learn at ENTRY_RATE
 
     def init(self, params: Params) -> TrainState:
         # NumPy's zeros need no compilation.
@@ -133,11 +132,10 @@ class SparseAdam:
         factor = self.clip_norm / jnp.maximum(optax.tree.norm(gradients), self.clip_norm)
         clipped = optax.tree.scale(factor, gradients)
         directions, adam = optax.scale_by_adam(B1, B2, EPSILON).update(clipped, adam)
-        rates = _row_rates(len(state.table.values), self.table_rate, self.num_entries)
-        directions["embedding"] *= rates[rows, None]  # type: ignore[index]
+        directions["embedding"] *= self.table_rate  # type: ignore[index]
         weights = optax.tree.add_scale(weights, -learning_rate, directions)
         updated = _split_off_table(weights, adam)
-        table = _sit_out_step(state.table, updated.optimizer.count, learning_rate * rates)
+        table = _sit_out_step(state.table, updated.optimizer.count, learning_rate * self.table_rate)
         # Rows past the end only fill `rows` up, and are dropped.
         table = jax.tree.map(
             lambda old, new: old.at[rows].set(new, mode="drop"), table, updated.table
@@ -146,24 +144,6 @@ class SparseAdam:
 
 
 Optimizer = SparseAdam | DenseOptimizer
-
-
-def default_optimizer(spec: ModelSpec) -> Optimizer:
-    """Return the published optimiser. A subclass may read any row of the table, so it is dense."""
-    config = spec.config.train
-    num_entries = len(spec.vocabulary.entry_words)
-    if not spec.network:
-        return SparseAdam(config.clip_norm, config.table_rate, num_entries)
-
-    def is_table(params: Params) -> dict[str, bool]:
-        return {name: name == "embedding" for name in params}
-
-    def at_row_rates(update: Array, _: object) -> Array:
-        return update * _row_rates(len(update), config.table_rate, num_entries)[:, None]
-
-    clip = optax.clip_by_global_norm(config.clip_norm)
-    faster_table = optax.masked(optax.stateless_with_tree_map(at_row_rates), is_table)
-    return DenseOptimizer(optax.chain(clip, optax.adam(1.0, B1, B2, EPSILON), faster_table))
 
 
 @jax.jit
@@ -176,12 +156,6 @@ def catch_up(table: SparseAdamState) -> Float[Array, "words width"]:
     denominator = jnp.sqrt(table.nu) + EPSILON * jnp.where(has_drifted, mean, 1)
     spread = (mean_square - mean**2) * (EPSILON / denominator) ** 2
     return table.values - table.mu * total / denominator * (1 + spread)
-
-
-def _row_rates(num_rows: int, table_rate: float, num_entries: int) -> Float[Array, "words"]:
-    """Return how many times as fast as the other weights each row of the table learns."""
-    is_entry = jnp.arange(num_rows) >= num_rows - num_entries
-    return table_rate * jnp.where(is_entry, ENTRY_RATE, 1.0)
 
 
 def _rows_in_use(batch: Batch, num_words: int) -> tuple[Int[Array, "rows"], Batch]:
@@ -203,12 +177,12 @@ def _with_rows(state: TrainState, rows: Int[Array, "rows"]) -> tuple[Params, Any
     return state.weights | {"embedding": catch_up(used)}, adam._replace(mu=mu, nu=nu)
 
 
-def _sit_out_step(table: SparseAdamState, count: Array, learning_rates: Array) -> SparseAdamState:
+def _sit_out_step(table: SparseAdamState, count: Array, learning_rate: Array) -> SparseAdamState:
     """Record one more idle step for every row."""
     steps = table.idle_steps + 1
     k = jnp.minimum(steps, _MAX_DRIFT_STEPS)
     e = jnp.sqrt((1 - B2**count) / B2**k)
-    w = learning_rates * B1**k / (1 - B1**count) * e
+    w = learning_rate * B1**k / (1 - B1**count) * e
     sums = table.sums + jnp.stack([w, w * e, w * e * e], axis=1)
     return table._replace(idle_steps=steps, sums=sums)
 

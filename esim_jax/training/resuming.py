@@ -6,23 +6,22 @@ from pathlib import Path, PurePath
 
 from esim_jax.config import AUTO, Config
 from esim_jax.config_loading import flatten, freeze, load_shipped_config
-from esim_jax.data.corpus import Corpus
 from esim_jax.download import DOWNLOADS, content_digest
 from esim_jax.errors import EsimError
 from esim_jax.hub import on_hub, parse
 from esim_jax.io import locate
+from esim_jax.model.subclasses import are_alike
+from esim_jax.storage.folder import CONFIG, REFIT_ADVICE, model_folder
 from esim_jax.storage.spec import ModelSpec
 from esim_jax.text import pretrained
 from esim_jax.training.auto import network_of
-from esim_jax.training.corpora import digests, load_corpora
+from esim_jax.training.corpora import Split, digests, load_splits
 from esim_jax.training.schedule import Schedule
 from esim_jax.training.splits import Splits
+from esim_jax.training.teachers import open_teacher
 
 # These change no weight, so a resumed run may give them new values.
-_RUN_CONTROL_KEYS = (
-    "train.epochs", "train.max_steps", "train.checkpoint_every", "train.checkpoint_seconds",
-    "train.log_every", "train.profile_steps",
-)  # fmt: skip
+_RUN_CONTROL_KEYS = ("train.checkpoint_seconds", "train.log_every", "train.profile_steps")
 # The other keys of `data` say where the pairs are and how to read them. Their digests are checked.
 _FIXED_DATA_KEYS = ("data.tokenizer", "data.min_count", "data.max_tokens", "data.positive_label")
 
@@ -33,49 +32,67 @@ def continued_config(
     """Return the saved config with the changes that a run allows, or refuse any other.
 
     A key that is no flag now has its saved value if it was a flag then, if it is "auto", or if it
-    is as its task's config ships, since that may differ between releases. The two limits
-    are always the new command's, so that leaving one out goes on to the end.
+    is as its task's config ships, since that may differ between releases. The limits are always
+    the new command's, so that leaving one out goes on to the end.
     """
     saved = flatten(spec.config)
     shipped = flatten(load_shipped_config(config.task)) if config.task else {}
-    asked = {}
+    limits = _limits(spec.config)
+    changes = {}
     for key, value in flatten(config).items():
         is_left_open = key not in flags and (key in spec.flags or value == shipped.get(key))
-        if key in ("task", "train.epochs", "train.max_steps") or not (
-            is_left_open or value == AUTO
-        ):
-            asked[key] = value
-    changes = {key: value for key, value in asked.items() if value != saved[key]}
+        is_asked = key in ("task", *limits) or not is_left_open
+        if is_asked and value not in (AUTO, saved.get(key)):
+            changes[key] = value
     path = changes.pop("vectors.path", None)
     if path is not None and not _are_same_vectors(spec, path):
         raise _refusal(workdir, f"vectors.path was {saved['vectors.path']!r} and is now {path!r}")
     for key in _settled_by_the_start(spec.config, config):
         changes.pop(key, None)
-    fixed = [key for key in changes if not _may_change(key)]
+    fixed = [key for key in changes if key not in limits and not _may_change(key)]
     if fixed:
-        differences = (f"{key} was {saved[key]!r} and is now {changes[key]!r}" for key in fixed)
+        differences = (f"{key} was {saved.get(key)!r} and is now {changes[key]!r}" for key in fixed)
         raise _refusal(workdir, "; ".join(differences))
+    if _has_another_teacher(spec, config.train.teacher or saved["train.teacher"]):
+        raise _refusal(workdir, "train.teacher is not the model that labelled its pairs")
     return freeze(spec.config, changes)
+
+
+def check_kind(workdir: Path, spec: ModelSpec, network: type | None) -> None:
+    """Refuse a run of another network, or of a kind that can no longer be trained."""
+    if network and not spec.network:
+        raise EsimError(f"{workdir} has a run of ESIM itself; choose another --workdir")
+    if spec.vocabulary.entries:
+        raise EsimError(
+            f"{workdir} holds a network that has learnt an FAQ. It still answers, and cannot be "
+            f"trained further. {REFIT_ADVICE} --workdir NEW_FOLDER"
+        )
+
+
+def check_optimizer(workdir: Path, spec: ModelSpec, fingerprint: tuple[float, ...]) -> None:
+    """Refuse any optimiser but the one that a run began with."""
+    if not are_alike(spec.fingerprints.get("optimizer", ()), fingerprint):
+        raise _refusal(workdir, "it began with another optimiser (get_optimizer, or optimizer=)")
 
 
 def check_limits(workdir: Path, config: Config, schedule: Schedule) -> None:
     """Refuse limits that the run has already passed."""
-    if config.train.epochs < schedule.epochs:
+    if "train.epochs" in _limits(config) and config.train.epochs < schedule.epochs:
         raise _refusal(workdir, f"it has run {schedule.epochs} epochs, more than train.epochs")
     if 0 < config.train.max_steps < schedule.step:
         raise _refusal(workdir, f"it has run {schedule.step} steps, more than train.max_steps")
 
 
-def same_corpora(workdir: Path, spec: ModelSpec, splits: Splits) -> dict[str, Corpus]:
-    """Return the corpora that a run began with, or refuse any others."""
+def same_splits(workdir: Path, spec: ModelSpec, splits: Splits) -> dict[str, Split]:
+    """Return the splits that a run began with, or refuse any others."""
     try:
-        corpora = load_corpora(splits, spec)
+        loaded = load_splits(splits, spec.config, spec.target, spec.vocabulary)
     except EsimError as error:
         raise _refusal(workdir, f"its data no longer reads as it did ({error})") from error
-    for split, digest in digests(corpora).items():
+    for split, digest in digests(loaded).items():
         if spec.trained_on.get(split) != digest:
             raise _refusal(workdir, f"the {split} data has changed, or is now read otherwise")
-    return corpora
+    return loaded
 
 
 def vectors_digest(path: str) -> str:
@@ -83,6 +100,18 @@ def vectors_digest(path: str) -> str:
     if not path:
         return ""
     return pretrained.model_digest(path) if pretrained.is_model(path) else content_digest(path)
+
+
+def _limits(config: Config) -> tuple[str, ...]:
+    """Return the keys that only say when to stop. A linear schedule's epochs set its rates too."""
+    return ("train.max_steps",) + ("train.epochs",) * (config.train.schedule == "halving")
+
+
+def _has_another_teacher(spec: ModelSpec, name: str) -> bool:
+    """Return whether a teacher's folder now holds another model. One that is gone does not."""
+    if not name or on_hub(name) or not (model_folder(name) / CONFIG).exists():
+        return False
+    return open_teacher(name).identity != spec.trained_on["teacher"]
 
 
 def _may_change(key: str) -> bool:
@@ -110,6 +139,8 @@ def _is_same_source(before: str, now: str) -> bool:
         return not is_pinned and parse(now).repository == parse(before).repository
     if on_hub(before) or on_hub(now):
         return False
+    if locate(before) == locate(now):
+        return True
     return PurePath(before).name == PurePath(now).name and not locate(before).exists()
 
 

@@ -14,25 +14,26 @@ from jax.sharding import Mesh
 from esim_jax import devices, distributed
 from esim_jax.config import PATH_KEYS, Config
 from esim_jax.config_loading import flatten, freeze
-from esim_jax.data.corpus import Corpus
 from esim_jax.errors import EsimError
+from esim_jax.inference.agreement import describe, kind_of_agreement
 from esim_jax.io import PathLike, locate
 from esim_jax.logs import root_logger_left_alone
-from esim_jax.model.network import check_subclass
+from esim_jax.model.subclasses import check_subclass, own_settings
 from esim_jax.storage.checkpoints import Checkpoints
 from esim_jax.storage.folder import is_router, read_spec, update_config, write_spec
 from esim_jax.storage.spec import ModelSpec
-from esim_jax.storage.weights import check_weights, with_network
+from esim_jax.storage.weights import check_weights, network_fingerprint, with_network
 from esim_jax.storage.workdir import claim
+from esim_jax.tables.table import Tables
 from esim_jax.text.vocabulary import warn_if_unknown
-from esim_jax.training import resuming, teachers
-from esim_jax.training.corpora import digests
-from esim_jax.training.distillation import Labeller
+from esim_jax.training import distillation, resuming, teachers
+from esim_jax.training.corpora import Split
 from esim_jax.training.loop import train_loop
-from esim_jax.training.optimizer import Optimizer, TrainState, default_optimizer
-from esim_jax.training.schedule import Schedule, warn_if_epochs_conflict
+from esim_jax.training.optimizer import Optimizer, TrainState
+from esim_jax.training.own_optimizer import choose_optimizer
+from esim_jax.training.schedule import Schedule
 from esim_jax.training.setup import set_up
-from esim_jax.training.splits import Splits, Tables
+from esim_jax.training.splits import Splits
 from esim_jax.training.step import NEGATIVES, Trainer
 from esim_jax.training.validation import Validation
 
@@ -46,7 +47,7 @@ class _Request(NamedTuple):
     flags: Collection[str]
     workdir: Path
     tables: Tables | None
-    optimizer: Optimizer | None
+    optimizer: Any
     network: type | None
 
 
@@ -54,8 +55,8 @@ class _Start(NamedTuple):
     """What the loop needs, from a new run or from a checkpoint."""
 
     spec: ModelSpec
-    validation: Validation
-    corpora: dict[str, Corpus]
+    splits: dict[str, Split]
+    lesson: distillation.Lesson | None
     optimizer: Optimizer
     state: TrainState
     schedule: Schedule
@@ -67,22 +68,14 @@ def run(
     config: Config,
     workdir: PathLike,
     tables: Tables | None = None,
-    optimizer: Optimizer | None = None,
+    optimizer: Any = None,
     flags: Collection[str] = (),
     network: type | None = None,
 ) -> None:
-    """Train, without changing any setting of the process.
-
-    Args:
-        config: The run's config.
-        workdir: Where the run is kept.
-        tables: Tables in memory, by the name that stands for each in the config.
-        optimizer: By default the published one, `SparseAdam`.
-        flags: The keys that the caller set apart from the config, which a workdir remembers.
-        network: A subclass of `ESIM` to train in its place.
-    """
+    """Train, without changing any setting of the process. `api.running.start` has the arguments."""
     if network:
         check_subclass(network, config.model)
+    config = freeze(config, {"network": own_settings(network, config.network)})
     request = _Request(config, flags, locate(workdir), tables, optimizer, network)
     folder = request.workdir
     mesh = devices.make_mesh()
@@ -98,74 +91,79 @@ def run(
             checkpoints.discard_after(start.schedule.step)
         distributed.check_same_on_all_hosts(start.schedule.step)
         trainer = _put_on_devices(start, mesh)
-        validation = start.validation
-        del start  # the host's copy of the weights
-        train_loop(trainer, validation, folder, checkpoints)
+        validation = Validation(start.spec, start.splits)
+        lesson = start.lesson
+        del start  # the host's copy of the weights, and the training pairs' text
+        chosen = train_loop(trainer, validation, folder, checkpoints)
+        _log_agreement(trainer.spec, chosen)
+        if lesson:
+            rates = validation.pairs_per_second(trainer.scorer()), lesson.answers.pairs_per_second
+            log.info("the student scores %.0f pairs a second here, and the teacher %.0f", *rates)
+        reason = trainer.schedule.why_finished(trainer.config, trainer.steps_per_epoch)
+        log.info("%s is finished at step %d: %s", folder, trainer.schedule.step, reason)
 
 
 def _begin(request: _Request, mesh: Mesh) -> _Start:
-    config, flags, workdir, tables, optimizer, network = request
+    config, flags, workdir, tables, given, network = request
     if "train.batch_size" not in config.auto:
         devices.check_batch_size(config.train.batch_size, mesh.size)
-    labeller = None
-    if config.train.teacher:
-        config = freeze(config, {"train.teacher": teachers.pinned(config.train.teacher)})
-        labeller = Labeller(config, workdir)
+    config = freeze(config, {"train.teacher": teachers.pinned(config.train.teacher)})
     splits = Splits(config, tables)
     splits.check_files()
-    corpora, spec, params = set_up(config, splits, labeller, network)
-    trained_on = digests(corpora) | {"vectors": resuming.vectors_digest(spec.config.vectors.path)}
-    if labeller:
-        trained_on["teacher"] = labeller.identity
-    spec = dataclasses.replace(spec, trained_on=trained_on, flags=tuple(sorted(flags)))
-    distributed.check_same_on_all_hosts(trained_on, *_shared_settings(spec.config))
+    lesson = distillation.teach(config, splits, workdir) if config.train.teacher else None
+    loaded, spec, params = set_up(config, splits, lesson, network, flags)
+    optimizer, of_optimizer = choose_optimizer(spec, given, params)
+    fingerprints = {"network": network_fingerprint(spec), "optimizer": of_optimizer}
+    spec = dataclasses.replace(spec, fingerprints=fingerprints)
+    distributed.check_same_on_all_hosts(dict(spec.trained_on), *_shared_settings(spec.config))
     if distributed.is_primary():
         write_spec(workdir, spec, "workdir")
-    optimizer = optimizer or default_optimizer(spec)
-    validation = Validation(spec, splits, labeller)
-    return _Start(spec, validation, corpora, optimizer, optimizer.init(params), Schedule())
+    return _Start(spec, loaded, lesson, optimizer, optimizer.init(params), Schedule())
 
 
 def _resume(request: _Request, checkpoints: Checkpoints) -> _Start:
-    config, flags, workdir, tables, optimizer, network = request
+    config, flags, workdir, tables, given, network = request
     spec = with_network(workdir, read_spec(workdir), network)
-    if network and not spec.network:
-        raise EsimError(f"{workdir} has a run of ESIM itself; choose another --workdir")
+    resuming.check_kind(workdir, spec, network)
     config = resuming.continued_config(workdir, spec, config, flags)
     spec = dataclasses.replace(spec, config=config)
-    splits = Splits(config, tables, roles=spec.roles, dev_rows=spec.dev_rows)
+    splits = Splits(config, tables, spec)
     splits.check_files()
-    labeller = None
+    lesson = None
     if config.train.teacher:
-        labeller = Labeller(config, workdir, spec.trained_on["teacher"])
-        for split in "train", *splits.dev_names:
-            splits.teach(split, labeller, spec.labels)
-    corpora = resuming.same_corpora(workdir, spec, splits)
+        lesson = distillation.teach_again(spec, splits, workdir, ["train", *splits.dev_names])
+    loaded = resuming.same_splits(workdir, spec, splits)
     trees, progress = checkpoints.newest(*TrainState._fields, NEGATIVES)
     check_weights(workdir, spec, trees["weights"])
+    optimizer, of_optimizer = choose_optimizer(spec, given, trees["weights"])
+    resuming.check_optimizer(workdir, spec, of_optimizer)
+    progress.pop("threshold", None)  # which only the checkpoint that has it needs
     schedule = Schedule(**progress)
     resuming.check_limits(workdir, config, schedule)
     distributed.check_same_on_all_hosts(*_shared_settings(config))
     if distributed.is_primary():
         update_config(workdir, config)
     log.info("resuming %s at step %d", workdir, schedule.step)
-    optimizer = optimizer or default_optimizer(spec)
-    validation = Validation(spec, splits, labeller)
     drawn = trees.get(NEGATIVES, {}).get("drawn")
-    return _Start(spec, validation, corpora, optimizer, optimizer.restore(trees), schedule, drawn)
+    return _Start(spec, loaded, lesson, optimizer, optimizer.restore(trees), schedule, drawn)
 
 
 def _put_on_devices(start: _Start, mesh: Mesh) -> Trainer:
-    spec, _, corpora, optimizer, state, schedule, drawn = start
+    spec, splits, _, optimizer, state, schedule, drawn = start
     devices.check_batch_size(spec.config.train.batch_size, mesh.size)
-    for split, corpus in corpora.items():
-        warn_if_unknown(split, spec.vocabulary.look_up(corpus.words)[1], corpus.word_counts())
+    for name, (_, _, corpus) in splits.items():
+        warn_if_unknown(name, spec.vocabulary.look_up(corpus.words)[1], corpus.word_counts())
     num_weights = optax.tree.size((state.weights, state.table and state.table.values))
     kind = mesh.devices.flat[0].device_kind
     log.info("%s weights, on %d %s device(s)", f"{num_weights:,}", mesh.size, kind)
-    trainer = Trainer(spec, corpora["train"], optimizer, mesh, state, schedule, drawn)
-    warn_if_epochs_conflict(spec.config.train, trainer.steps_per_epoch)
-    return trainer
+    return Trainer(spec, splits["train"].usable(), optimizer, mesh, state, schedule, drawn)
+
+
+def _log_agreement(spec: ModelSpec, record: dict[str, Any]) -> None:
+    report = {key.removeprefix("dev_"): value for key, value in record.items()}
+    report["agreement_kind"] = kind_of_agreement(spec)
+    for title, line in describe(report).items():
+        log.info("on dev, %s", f"agreement is {line}" if title == "Agreement" else line)
 
 
 def _shared_settings(config: Config) -> list[Any]:

@@ -21,16 +21,15 @@ class Schedule:
     best_step: int | None = None
     loss_sum: float = 0.0  # since the last log record
     loss_steps: int = 0
-    threshold: float | None = None  # from the latest dev score
-    calibration: list[float] = field(default_factory=list)  # likewise, a slope and a shift
+    calibration: list[float] = field(default_factory=list)  # of the latest dev score
     start_score: float | None = None  # on dev, of the model that the run fine-tunes
     start_loss: float = 0.0
 
     def learning_rate(self, config: TrainConfig, steps_per_epoch: int) -> float:
         """Return the learning rate of the next step."""
         warmup = min(1, (self.step + 1) / max(config.warmup_steps, 1))
-        if config.decay_epochs:
-            left = 1 - self.step / (decay_epochs(config, steps_per_epoch) * steps_per_epoch)
+        if config.schedule == "linear":
+            left = 1 - self.step / (_linear_epochs(config, steps_per_epoch) * steps_per_epoch)
             return config.learning_rate * warmup * left
         return config.learning_rate * warmup / 2**self.halvings
 
@@ -58,7 +57,9 @@ class Schedule:
         else:
             self.bad_epochs += 1
             self.halvings += 1
-            outcome = "no better" if config.decay_epochs else "no better; halving the learning rate"
+            outcome = "no better"
+            if config.schedule == "halving":
+                outcome += "; halving the learning rate"
             if score > self.best_score - config.select_margin:
                 # On a small dev set, an early epoch often wins by chance and is the worse model.
                 self.best_step = self.step
@@ -77,32 +78,15 @@ class Schedule:
         """Return why the run is over, or None if it is not."""
         if self.bad_epochs >= config.patience:
             return f"dev has not improved for {self.bad_epochs} epochs"
-        if config.decay_epochs and self.epochs >= decay_epochs(config, steps_per_epoch):
+        if config.schedule == "linear" and self.epochs >= _linear_epochs(config, steps_per_epoch):
             return f"the learning rate has reached 0 after {self.epochs} epochs"
-        if self.epochs >= config.epochs:
+        if config.schedule == "halving" and self.epochs >= config.epochs:
             return f"train.epochs is {config.epochs}; raise it to go on"
         if 0 < config.max_steps <= self.step:
             return f"train.max_steps is {config.max_steps}; raise it to go on"
         return None
 
 
-def decay_epochs(config: TrainConfig, steps_per_epoch: int) -> int:
+def _linear_epochs(config: TrainConfig, steps_per_epoch: int) -> int:
     """Return the epochs over which the learning rate falls to 0. Little data needs more."""
-    return max(config.decay_epochs, math.ceil(config.decay_steps / steps_per_epoch))
-
-
-def warn_if_epochs_conflict(config: TrainConfig, steps_per_epoch: int) -> None:
-    """Warn if `train.epochs` was changed, where the decay is what sets a run's length."""
-    length = decay_epochs(config, steps_per_epoch)
-    if not config.decay_epochs or config.epochs in (length, TrainConfig.epochs):
-        return
-    if config.epochs > length:
-        effect = f"the run ends after {length}, when the learning rate reaches 0"
-    else:
-        effect = f"the run stops before the learning rate has decayed, which takes {length}"
-    keys = f"train.decay_epochs={config.epochs}"
-    if config.decay_steps > config.epochs * steps_per_epoch:
-        keys += " and train.decay_steps=0"
-    log.warning(
-        "train.epochs is %d, but %s. To set the length, use %s", config.epochs, effect, keys
-    )
+    return max(config.epochs, math.ceil(config.min_steps / steps_per_epoch))

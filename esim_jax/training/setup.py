@@ -2,22 +2,22 @@
 
 import dataclasses
 import itertools
-import logging
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from esim_jax.batch import RESERVED
 from esim_jax.config import Config
-from esim_jax.config_loading import freeze
 from esim_jax.data.corpus import Corpus, pair_keys
 from esim_jax.data.labels import as_model_labels
+from esim_jax.data.pairs import Pair
 from esim_jax.download import DOWNLOADS
 from esim_jax.errors import EsimError
 from esim_jax.io import reading
 from esim_jax.model.network import Params, build_network, initial_params
-from esim_jax.storage.spec import ModelSpec
+from esim_jax.storage.folder import REFIT_ADVICE
+from esim_jax.storage.spec import ModelSpec, Teaching
 from esim_jax.storage.weights import check_weights, read_model
 from esim_jax.text import pretrained
 from esim_jax.text.subwords import Subwords
@@ -25,26 +25,19 @@ from esim_jax.text.tokenizers import Words
 from esim_jax.text.vector_files import load_vectors
 from esim_jax.text.vectors import Vectors
 from esim_jax.text.vocabulary import (
-    ENTRY_PREFIX,
     Tokenizer,
     Vocabulary,
-    entry_word,
     frequent_words,
     initial_table,
     log_coverage,
 )
-from esim_jax.training import auto
-from esim_jax.training.corpora import load_corpora
-from esim_jax.training.distillation import Labeller
-from esim_jax.training.entries import entry_vectors, find_entries, recur
+from esim_jax.training import auto, resuming
+from esim_jax.training.corpora import Split, digests, load_splits
+from esim_jax.training.distillation import Lesson
 from esim_jax.training.splits import Splits
-from esim_jax.training.targets import check_match_label, find_labels, taught_labels
+from esim_jax.training.targets import check_target, find_target
 
-log = logging.getLogger(__name__)
-
-# Where the cosine term's scale starts: high if entries have tokens, and low beside trained layers.
-_FAQ_COSINE_SCALE = 20.0
-_FINE_TUNING_COSINE_SCALE = 1.0
+_FINE_TUNING_COSINE_SCALE = 1.0  # low, beside layers that are already trained
 
 
 class Parent(NamedTuple):
@@ -55,116 +48,108 @@ class Parent(NamedTuple):
 
 
 def set_up(
-    config: Config, splits: Splits, labeller: Labeller | None = None, network: type | None = None
-) -> tuple[dict[str, Corpus], ModelSpec, Params]:
-    """Return a new run's corpora, and a model for them. The spec has the resolved config."""
+    config: Config,
+    splits: Splits,
+    lesson: Lesson | None = None,
+    network: type | None = None,
+    flags: Collection[str] = (),
+) -> tuple[dict[str, Split], ModelSpec, Params]:
+    """Return a new run's splits, and a model for them. The spec has the resolved config."""
     path = config.vectors.path
     if path and path not in DOWNLOADS and not pretrained.is_model(path):
         with reading(path):  # a wrong path fails before the data is read
             pass
     pairs = splits.given("train")
-    labels = taught_labels(config, splits, labeller) if labeller else find_labels(config, splits)
-    for split in splits.dev_names:  # bad pairs fail before a long download
-        splits.given(split)
-    check_match_label(config, splits.name("train"), pairs, labels)
-    config = auto.resolve(config, pairs, labels, is_subclass=bool(network))
-    parent = (
-        Parent(*read_model(config.train.init_from, network)) if config.train.init_from else None
-    )
+    target = lesson.target if lesson else find_target(config, splits)
+    check_target(config, splits, target)  # bad pairs fail before a long download
 
-    vectors, tokenizer = _table_and_tokenizer(config, parent)
-    if isinstance(tokenizer, Subwords):
-        tokenizer = tokenizer.spelling({text for pair in pairs for text in pair.texts})
-    entries: list[str] = []
-    entry_words: list[str] = []
-    if labels.all_match and config.data.implied_labels and config.model.trees == "none":
-        entries, entry_words = find_entries(pairs, splits.given("dev") if splits.holds_out else [])
+    start, path = auto.choose_start(config, pairs, is_subclass=bool(network))
+    parent = _read_parent(start, network) if start else None
+    vectors, tokenizer = _table_and_tokenizer(config, path, parent, pairs)
+    config = auto.resolve(config, pairs, target, start, path, vectors)
+
+    loaded = load_splits(splits, config, target, Vocabulary([], None, tokenizer))
+    corpus = loaded["train"].usable()
+    trained_on = digests(loaded) | {"vectors": resuming.vectors_digest(path)}
+    if lesson:
+        trained_on["teacher"] = lesson.answers.identity
     spec = ModelSpec(
         config,
-        labels.names,
-        Vocabulary(entry_words, None, tokenizer, entries, config.data.max_tokens),
-        grade_range=labels.grade_range,
-        network_name=network.__name__ if network else "",
-        network=network,
+        target,
+        _vocabulary(config, corpus, vectors, tokenizer, parent),
         roles=splits.roles,
         dev_rows=splits.dev_rows,
+        network_name=network.__name__ if network else "",
+        network=network,
+        flags=tuple(sorted(flags)),
+        trained_pairs=np.unique(pair_keys(corpus.keys)),
+        inherited_pairs=splits.inherited_pairs,
+        trained_on=trained_on,
+        teaching=lesson.teaching if lesson else Teaching(),
     )
-    if labeller:
-        for split in "train", *splits.dev_names:
-            splits.teach(split, labeller, labels.names)
-    corpora = load_corpora(splits, spec)
-    if config.vectors.path and not vectors and isinstance(tokenizer, Words):
-        vectors = load_vectors(config.vectors)
-    spec = _with_vocabulary(spec, corpora["train"], vectors, parent)
-    spec = dataclasses.replace(spec, trained_pairs=np.unique(pair_keys(corpora["train"].keys)))
-    params = _first_weights(spec, corpora["train"], vectors, parent)
+    params = _first_weights(spec, vectors, parent)
     if parent and network:
-        check_weights(config.train.init_from, spec, params)
-    return corpora, spec, params
+        check_weights(start, spec, params)
+    return loaded, spec, params
 
 
-def _table_and_tokenizer(config: Config, parent: Parent | None) -> tuple[Vectors | None, Tokenizer]:
+def _read_parent(path: str, network: type | None) -> Parent:
+    parent = Parent(*read_model(path, network))
+    if parent.spec.vocabulary.entry_words:
+        raise EsimError(f"{path} has learnt an FAQ, and cannot be trained further. {REFIT_ADVICE}")
+    return parent
+
+
+def _table_and_tokenizer(
+    config: Config, path: str, parent: Parent | None, pairs: Sequence[Pair]
+) -> tuple[Vectors | None, Tokenizer]:
+    """Return the pretrained vectors, and a tokeniser that can spell the training pairs."""
+    settings = dataclasses.replace(config.vectors, path=path)
+    vectors = None
+    tokenizer: Tokenizer = Words("spaces" if config.data.tokenizer == "whitespace" else "words")
     if parent:  # trained weights make sense only with their own table and tokens
-        return parent.spec.vocabulary.frozen, parent.spec.vocabulary.tokenizer
-    if not pretrained.is_model(config.vectors.path):
-        return None, Words("spaces" if config.data.tokenizer == "whitespace" else "words")
-    if config.model.trees == "parse":
+        vectors = parent.spec.vocabulary.frozen
+        tokenizer = parent.spec.vocabulary.tokenizer
+    elif pretrained.is_model(path) and config.model.trees == "parse":
         raise EsimError(
             "model.trees=parse cannot use a subword tokeniser. Set vectors.path to a word-vector "
             "file such as GloVe"
         )
-    return pretrained.load_model_table(config.vectors)
+    elif pretrained.is_model(path):
+        vectors, tokenizer = pretrained.load_model_table(settings)
+    if isinstance(tokenizer, Subwords):
+        return vectors, tokenizer.spelling({text for pair in pairs for text in pair.texts})
+    return vectors or (load_vectors(settings) if path else None), tokenizer
 
 
-def _with_vocabulary(
-    spec: ModelSpec,
+def _vocabulary(
+    config: Config,
     corpus: Corpus,
     vectors: Vectors | None,
+    tokenizer: Tokenizer,
     parent: Parent | None,
-) -> ModelSpec:
+) -> Vocabulary:
     """Give rows to a parent's words, the frequent ones, and each piece that the start lacks."""
-    config = spec.config
     counts = corpus.word_counts()
-    entry_words = list(spec.vocabulary.entry_words.values())
     new_pieces = []
-    if isinstance(spec.vocabulary.tokenizer, Subwords):
+    if isinstance(tokenizer, Subwords):
         start = parent.spec.vocabulary if parent else Vocabulary([], vectors, Words())
         is_new = start.look_up(corpus.words)[1] & (counts > 0)
-        new_pieces = [
-            w for w in itertools.compress(corpus.words, is_new) if w not in ("", *entry_words)
-        ]
-    counts[np.isin(corpus.words, entry_words)] = 0  # they come last, and so weigh the most
-    words = frequent_words(corpus.words, counts, config.data.min_count) + new_pieces + entry_words
+        new_pieces = list(filter(None, itertools.compress(corpus.words, is_new)))
+    words = frequent_words(corpus.words, counts, config.data.min_count) + new_pieces
     frozen = vectors if config.model.embedding == "dual" else None
     if parent:
         frozen = parent.spec.vocabulary.frozen
-        # The numbers of its entries are this run's now, so its own entries' rows are retired.
-        rows = enumerate(parent.spec.vocabulary.words)
-        kept = [entry_word(-1 - row) if w.startswith(ENTRY_PREFIX) else w for row, w in rows]
-        words = kept + words
+        words = parent.spec.vocabulary.words + words
     if frozen and new_pieces:  # or they would all have the one vector for unknown text
         rng = np.random.default_rng([config.seed, 3])
         frozen = frozen.with_rows(new_pieces, rng.standard_normal((len(new_pieces), frozen.width)))
-    if frozen and entry_words:
-        of_words = frozen.frozen(frozen.find(corpus.words))
-        frozen = frozen.with_rows(entry_words, entry_vectors(corpus, entry_words, of_words))
     if vectors:
         log_coverage(vectors, corpus.words, counts)
-    if vectors and vectors.width != config.model.embedding_size:
-        if parent:
-            raise EsimError(
-                f"{config.vectors.path} has width {vectors.width}, and train.init_from has "
-                f"{config.model.embedding_size}; give vectors of that width, or none"
-            )
-        log.info("for these vectors: model.embedding_size=%d", vectors.width)
-        config = freeze(config, {"model.embedding_size": vectors.width})
-    vocabulary = spec.vocabulary.with_tables(list(dict.fromkeys(words)), frozen)
-    return dataclasses.replace(spec, config=config, vocabulary=vocabulary)
+    return Vocabulary(list(dict.fromkeys(words)), frozen, tokenizer)
 
 
-def _first_weights(
-    spec: ModelSpec, corpus: Corpus, vectors: Vectors | None, parent: Parent | None
-) -> Params:
+def _first_weights(spec: ModelSpec, vectors: Vectors | None, parent: Parent | None) -> Params:
     config = spec.config
     vocabulary = spec.vocabulary
     width = config.model.embedding_size
@@ -174,23 +159,14 @@ def _first_weights(
         table[: len(parent.spec.vocabulary)] = parent.params["embedding"]
         params = parent.params | {"output": _output_layer(spec, parent)}
     else:
-        # A table of one row lets the compiled initialiser serve every vocabulary.
-        num_rows = len(vocabulary) if spec.network else 1
-        network = build_network(config.model, num_rows, len(spec.labels), subclass=spec.network)
+        network = build_network(config.model, *spec.network_arguments)
+        if not spec.network:  # with a table of one row, one compiled initialiser serves them all
+            network = network.clone(vocabulary_size=1, match_label=0)
         seed = np.uint32(config.seed)
         params = jax.device_get(initial_params(network, vocabulary.frozen_size, seed))
-        # Entries' tokens classify well from the start, so the layers begin by adding nothing. On
-        # other data, a layer of zeros drives every tanh below it to its limit, and none learns.
-        if config.model.cosine and vocabulary.entries and recur(corpus.keys[:, 1].tolist()):
-            params["output"] = jax.tree.map(np.zeros_like, params["output"])
-    entry_words = list(vocabulary.entry_words.values())
-    if entry_words:
-        lexicon, _ = vocabulary.look_up(corpus.words)
-        of_words = (lexicon.vectors if vocabulary.frozen else table[lexicon.ids])[RESERVED:]
-        table[vocabulary.rows(entry_words)] = entry_vectors(corpus, entry_words, of_words)
     scale = params.pop("cosine_scale", _FINE_TUNING_COSINE_SCALE)
     if config.model.cosine:
-        params["cosine_scale"] = np.array(_FAQ_COSINE_SCALE if entry_words else scale, np.float32)
+        params["cosine_scale"] = np.array(scale, np.float32)
     return params | {"embedding": table} if "embedding" in params else params
 
 

@@ -1,26 +1,28 @@
 """From a config to the pairs of a split, whichever source they come from."""
 
 import functools
+import itertools
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from esim_jax.config import Config, Files, ReadOptions
+from esim_jax.data.corpus import are_among
 from esim_jax.data.datasets import synthetic
 from esim_jax.data.holdout import held_out
-from esim_jax.data.labels import is_number, label_reader
+from esim_jax.data.labels import MATCH, NON_MATCH, is_number, label_reader
 from esim_jax.data.negatives import with_negatives
 from esim_jax.data.pairs import Pair, Reading, Roles
-from esim_jax.data.soft_labels import has_teacher, probability_columns
 from esim_jax.download import SPLIT_FILES
 from esim_jax.errors import EsimError
 from esim_jax.io import STDIN, display_name, expand, reading
 from esim_jax.logs import ProgressBar
+from esim_jax.storage.earlier_holdout import held_out_earlier
+from esim_jax.storage.folder import read_spec
 from esim_jax.storage.spec import ModelSpec
 from esim_jax.tables.pairs import label_kind, load_pairs
 from esim_jax.tables.table import Tables
-from esim_jax.training.distillation import Labeller
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +40,7 @@ class Splits:
     Args:
         config: The run's config.
         tables: Tables in memory.
-        roles: The roles of the training files' columns, for a run that has begun.
-        dev_rows: Likewise, the pairs of those files that are held out.
+        spec: For a run that has begun, its spec, which says how its files were read and divided.
         options: How to read the rows, in place of the config's options.
         whole_rows: Whether each pair keeps its row's other columns, which take memory.
 
@@ -53,9 +54,8 @@ class Splits:
         self,
         config: Config,
         tables: Tables | None = None,
+        spec: ModelSpec | None = None,
         *,
-        roles: tuple[Roles, ...] = (),
-        dev_rows: Sequence[int] | None = None,
         options: ReadOptions | None = None,
         whole_rows: bool = False,
     ) -> None:
@@ -67,8 +67,8 @@ class Splits:
         self._config = config
         self._kind = label_kind(config)
         self._tables = tables or {}
-        self._saved_roles = roles
-        self._saved_dev_rows = dev_rows
+        self._spec = spec
+        self._saved_roles = spec.roles if spec else ()
         self._options = options or data
         self._whole_rows = whole_rows
         self._read: dict[str, list[Pair]] = {}
@@ -109,37 +109,68 @@ class Splits:
     @functools.cached_property
     def dev_rows(self) -> Sequence[int]:
         """The index of each pair of the training files that is held out as dev."""
-        if self._saved_dev_rows is not None:
-            return self._saved_dev_rows
+        if self._spec and self._spec.dev_rows is not None:
+            return self._spec.dev_rows
         if not self.holds_out or any(pair.split == "dev" for pair in self._training_rows):
             return []
         rows = [i for i, pair in enumerate(self._training_rows) if pair.split in ("", "train")]
         pairs = [self._training_rows[row] for row in rows]
-        config = self._config
-        classes = list(map(self._class_of, pairs))
-        if len(set(classes)) * 2 > len(classes):  # these are no labels, which is said later
-            classes = ["value" if value else "" for value in classes]
-        is_dev = held_out(self.name("train"), pairs, classes, config.data.holdout, config.seed)
-        return np.array(rows)[is_dev].tolist()
+        return np.array(rows)[self._held_out(pairs)].tolist()
+
+    @functools.cached_property
+    def inherited_pairs(self) -> np.ndarray | None:
+        """The hashes of the pairs that `train.init_from`, or an ancestor of it, has learnt."""
+        if self._spec:
+            return self._spec.inherited_pairs
+        start = self._config.train.init_from
+        return read_spec(start).learnt_pairs if start else None
 
     def given(self, split: str) -> list[Pair]:
         """Return a split's pairs, as its source has them."""
         if split not in self._read:
-            self._read[split] = self._given(split)
+            pairs = self._given(split)
+            self._read[split] = self._unlearnt(split, pairs) if split in self.dev_names else pairs
         return self._read[split]
 
-    def teach(self, split: str, labeller: Labeller, labels: Sequence[str]) -> None:
-        """Add a teacher's probabilities to a split's pairs."""
-        self._read[split] = labeller.label(split, self.given(split), labels)
+    def replace(self, split: str, pairs: list[Pair]) -> None:
+        """Put other pairs in the place of a split's."""
+        self._read[split] = pairs
 
-    def pairs(self, split: str, spec: ModelSpec) -> list[Pair]:
-        """Return a split's pairs. A ranker without entries gets non-matches for matches alone."""
+    def pairs(self, split: str) -> list[Pair]:
+        """Return a split's pairs. To be scored, a ranker's matches alone get non-matches."""
         pairs = self.given(split)
-        if self._kind != "relevance" or split == "train" or spec.vocabulary.entries:
+        if self._kind != "relevance" or split == "train":
             return pairs
         # A held-out share has too few candidates of its own.
         others = self.given("train") if split not in self._files else ()
         return list(with_negatives(pairs, self._config.data.positive_label, others))
+
+    def _held_out(self, pairs: list[Pair]) -> np.ndarray:
+        by = self._config.data.holdout
+        seed = self._config.seed
+        if self._spec:
+            return held_out_earlier(pairs, by, seed, keeps_case=self._spec.holdout_keeps_case)
+        classes = list(map(self._class_of, pairs))
+        if len(set(classes)) * 2 > len(classes):  # these are no labels, which is said later
+            classes = ["value" if value else "" for value in classes]
+        return held_out(self.name("train"), pairs, classes, by, seed, self._are_inherited(pairs))
+
+    def _are_inherited(self, pairs: list[Pair]) -> np.ndarray:
+        if self.inherited_pairs is None:
+            return np.zeros(len(pairs), bool)
+        return are_among(pairs, self.inherited_pairs, either_order=self._config.model.symmetric)
+
+    def _unlearnt(self, split: str, pairs: list[Pair]) -> list[Pair]:
+        """Return the dev pairs that the start of a fine-tuning has not learnt."""
+        is_learnt = self._are_inherited(pairs)
+        if is_learnt.all():
+            raise EsimError(
+                f"train.init_from was trained on all of {self.name(split)}; give other pairs as "
+                "data.dev"
+            )
+        if is_learnt.any():
+            log.info("%s: leaving out %d pairs that the start has learnt", split, is_learnt.sum())
+        return list(itertools.compress(pairs, ~is_learnt))
 
     def _given(self, split: str) -> list[Pair]:
         data = self._config.data
@@ -180,10 +211,10 @@ class Splits:
 
     def _class_of(self, pair: Pair) -> str:
         """Return what a pair teaches: its label, or only that it has a grade or a teacher."""
-        if not pair.label and (self._config.train.teacher or has_teacher(pair)):
+        if not pair.label and (self._config.train.teacher or pair.teacher):
             return "teacher"
-        is_grade = self._kind != "classes" and is_number(pair.label) and pair.label not in "01"
-        return "grade" if is_grade else pair.label
+        is_grade = is_number(pair.label) and pair.label not in (NON_MATCH, MATCH)
+        return "grade" if is_grade and self._kind != "classes" else pair.label
 
     def _paths(self, files: Files) -> list[str]:
         paths = (path for f in files for path in ([f] if f in self._tables else expand([f])))
@@ -192,8 +223,14 @@ class Splits:
     def _file_pairs(
         self, files: Files, roles: tuple[Roles, ...], is_ordered: bool = False
     ) -> Iterator[Pair]:
+        train = self._config.train
         known = Reading(
-            roles=roles, is_ordered=is_ordered, labels_optional=bool(self._config.train.teacher)
+            roles=roles,
+            is_ordered=is_ordered,
+            labels_optional=bool(train.teacher),
+            probabilities=bool(
+                train.teacher_weight and not train.teacher and self._kind != "grades"
+            ),
         )
         for path in self._paths(files):
             source = self._tables.get(path, path)
@@ -207,7 +244,7 @@ class Splits:
                 has_texts = pair.premise and pair.hypothesis
                 if not self._whole_rows and has_texts and self._config.model.trees != "parse":
                     pair = pair._replace(parses=_NO_PARSES)
-                if not self._whole_rows and not probability_columns(tuple(pair.fields)):
+                if not self._whole_rows:
                     pair = pair._replace(fields=_NO_FIELDS)
                 listed.append(pair)
         return listed

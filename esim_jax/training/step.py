@@ -14,7 +14,7 @@ from jaxtyping import Array
 from esim_jax import devices
 from esim_jax.batch import Batch
 from esim_jax.data.corpus import Corpus
-from esim_jax.data.negatives import Negatives, without_some_entry_words
+from esim_jax.data.negatives import Negatives
 from esim_jax.devices import AXIS, REPLICATED, SHARDED
 from esim_jax.distributed import all_gather
 from esim_jax.errors import EsimError
@@ -22,7 +22,7 @@ from esim_jax.inference.scorer import Scorer
 from esim_jax.model.esim import ESIM
 from esim_jax.model.network import Params, build_network, run_network
 from esim_jax.storage.spec import ModelSpec
-from esim_jax.training.loss import Targets, balanced_weights, batch_loss, list_loss, targets_of
+from esim_jax.training.loss import Targets, balanced_weights, batch_loss, targets_of
 from esim_jax.training.optimizer import Optimizer, SparseAdam, TrainState
 from esim_jax.training.schedule import Schedule
 
@@ -33,7 +33,7 @@ _STEPS_AGREED_AT_ONCE = 256  # by several hosts, on their batches' shapes
 
 @functools.lru_cache(maxsize=4)
 def training_step(
-    network: ESIM, optimizer: Optimizer, mesh: Any, temperature: float = 1.0, list_size: int = 0
+    network: ESIM, optimizer: Optimizer, mesh: Any, temperature: float = 1.0
 ) -> Callable[..., tuple[TrainState, Array]]:
     """Return the jitted, data-parallel step, which gives the next state and the loss."""
 
@@ -54,11 +54,7 @@ def training_step(
                 network.clone(vocabulary_size=len(weights["embedding"])) if is_sparse else network
             )
             logits = run_network(sized, weights, batch, dropout_key).logits
-            total = batch_loss(logits, targets, temperature)
-            if list_size:
-                index = batch.example_index
-                total += list_loss(logits, targets, index, network.match_label, list_size)
-            return total
+            return batch_loss(logits, targets, temperature)
 
         def loss_and_gradients(weights: Params, batch: Batch) -> Any:
             local = jax.value_and_grad(loss)(weights, batch)
@@ -102,17 +98,12 @@ class Trainer:
             corpus = self._negatives.corpus(self._negatives.draw(spec.config.seed, 0))
         self.batcher = spec.batcher(corpus, few_shapes=config.batch_shapes == "few")
         self.steps_per_epoch = math.ceil(len(corpus) / config.batch_size)
-        list_size = 0
-        if self._negatives and spec.vocabulary.entries and config.negatives < config.batch_size:
-            self.batcher.lists = self._negatives.lists()
-            num_lists, list_size = self.batcher.lists.shape
-            self.steps_per_epoch = math.ceil(num_lists / (config.batch_size // list_size))
         self._label_weights = None
-        if config.class_weights == "balanced" and not spec.grade_range:
+        if config.class_weights == "balanced":
             self._label_weights = balanced_weights(corpus.labels, len(spec.labels))
         network = build_network(spec.config.model, *spec.network_arguments, config.dtype)
-        temperature = 1.0 if spec.grade_range else config.temperature
-        self._step = training_step(network, optimizer, mesh, temperature, list_size)
+        temperature = 1.0 if spec.target.grade_range else config.temperature
+        self._step = training_step(network, optimizer, mesh, temperature)
         self._losses: list[jax.Array] = []
 
     @property
@@ -158,9 +149,7 @@ class Trainer:
             vectors = self.scorer().sentence_vectors(own)
             pools = vectors[negatives.queries, 0], vectors[negatives.donors, 1]
             self._drawn = negatives.draw(seed, epoch, pools)
-        return without_some_entry_words(
-            negatives.corpus(self._drawn), self.spec.positive or 0, seed, epoch
-        )
+        return negatives.corpus(self._drawn)
 
     def inputs(self, plan: np.ndarray) -> Iterator[tuple[Batch, Targets]]:
         """Yield planned batches. Each host packs its own shards, and they agree on the shapes."""

@@ -22,7 +22,9 @@ def ship(flags: argparse.Namespace) -> None:
         raise EsimError("a frozen table is a copy of someone's; train with model.embedding=single")
     write_bytes(flags.output / WEIGHTS, weights_as_bytes(params, int8=True))
     config = without_paths(spec.config)
-    shipped = dataclasses.replace(spec, config=config, dev_rows=None, trained_pairs=None, flags=())
+    shipped = dataclasses.replace(
+        spec, config=config, dev_rows=None, trained_pairs=None, inherited_pairs=None, flags=()
+    )
     write_spec(flags.output, shipped, "model", (WEIGHTS,))
 
 

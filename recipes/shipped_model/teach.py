@@ -13,21 +13,21 @@ from pathlib import Path
 from esim_jax.cli.output import check_output
 from esim_jax.config import Config
 from esim_jax.config_loading import freeze
-from esim_jax.data.pairs import Reading
 from esim_jax.io import write_bytes
-from esim_jax.tables.pairs import load_pairs
-from esim_jax.training.distillation import Labeller
+from esim_jax.training.distillation import teach
+from esim_jax.training.splits import Splits
 from recipes.shipped_model.running import run_script
 
 
 def write(flags: argparse.Namespace) -> None:
     """Label the pairs. The teacher's answers are kept in `teacher/`, beside the output."""
     check_output(flags.output, [flags.data])
-    pairs = list(load_pairs(flags.data, reading=Reading(labels_optional=True)))
-    config = freeze(Config(), {"train.teacher": flags.teacher})
-    labeller = Labeller(config, Path(flags.output).parent)
+    files = {"data.train": flags.data, "data.dev": flags.data}  # so that nothing is held out
+    config = freeze(Config(), files | {"train.teacher": flags.teacher})
+    splits = Splits(config)
+    teach(config, splits, Path(flags.output).parent)
     lines = []
-    for pair in labeller.label(flags.data, pairs, labeller.choose_labels(flags.data, pairs)):
+    for pair in splits.given("train"):
         row = {"premise": pair.premise, "hypothesis": pair.hypothesis, "label": pair.label}
         lines.append(json.dumps(row | {"probabilities": pair.teacher}) + "\n")
     write_bytes(flags.output, "".join(lines).encode())

@@ -55,11 +55,17 @@ ESIM (Chen et al. 2017), trained with esim-jax. `config.json` has every setting.
 import esim_jax
 
 model = esim_jax.load("hf://OWNER/NAME")  # or this folder
-print(model.predict([("A man plays a guitar.", "Someone makes music.")]))
+print({example})
 ```
 
 The licences of the data, of what it started from and of any teacher apply to this model.
 """
+_EXAMPLES = {
+    "": 'model.predict([("A man plays a guitar.", "Someone makes music.")])',
+    "match": 'model.score([("Where is my order?", "Has my parcel been sent?")])',
+    "rank": 'model.rank("When do you open?", ["We open at nine.", "Delivery is free."])',
+    "similarity": 'model.score([("The shop opens at nine.", "It is open from nine.")])',
+}
 _GRADES = """
 It predicts a grade from {low:g} to {high:g}, which `model.score(pairs)` returns. From a
 cross-encoder's one logit, `grade = {low:g} + {span:g} * sigmoid(logit)`. The sigmoid is the
@@ -117,15 +123,16 @@ def model_card(spec: ModelSpec) -> bytes:
         facts["subclass of ESIM, to give as network="] = spec.network_name
     # As JSON in an indented block, a label or a file's name can be neither markup nor metadata.
     lines = [f"    {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in facts.items()]
-    if spec.grade_range:
-        low, high = spec.grade_range
+    if spec.target.grade_range:
+        low, high = spec.target.grade_range
         lines.append(_GRADES.format(low=low, high=high, span=high - low))
     if spec.vocabulary.entries:
         lines.append(_ENTRIES.format(count=len(spec.vocabulary.entries)))
-    if config.train.calibrate and not spec.grade_range:
+    if config.train.calibrate and not spec.target.grade_range:
         lines.append(_CALIBRATED if spec.calibration else _NOT_CALIBRATED)
     task = "text-classification" if spec.positive is None else "text-ranking"
-    return _CARD.format(task=task, facts="\n".join(lines)).encode(errors="backslashreplace")
+    card = _CARD.format(task=task, facts="\n".join(lines), example=_EXAMPLES[config.task])
+    return card.encode(errors="backslashreplace")
 
 
 def _check(spec: ModelSpec, layout: str, max_vectors: int | None) -> None:
@@ -217,8 +224,8 @@ def _describe_to_runtimes(spec: ModelSpec, folder: Path) -> None:
         "num_hidden_layers": 2,
         "max_position_embeddings": max_length,
     }
-    if spec.grade_range:
-        keys["grade_range"] = spec.grade_range
+    if spec.target.grade_range:
+        keys["grade_range"] = spec.target.grade_range
     write_config(folder, spec.config, **keys)
     settings = {"model_max_length": max_length, "pad_token": "[PAD]"}
     write_bytes(folder / "tokenizer_config.json", json.dumps(settings).encode())

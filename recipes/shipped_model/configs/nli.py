@@ -19,6 +19,7 @@ def get_config() -> ConfigDict:
     config.train.batch_size = 128
     config.train.learning_rate = 2e-3
     config.train.warmup_steps = 100
-    config.train.decay_epochs = 4
+    config.train.schedule = "linear"
+    config.train.epochs = 4
     config.train.dtype = "bfloat16"
     return config

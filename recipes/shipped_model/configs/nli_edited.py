@@ -14,6 +14,6 @@ def get_config() -> ConfigDict:
     config = esim_jax.load_config(Path(__file__).with_name("nli_taught.py"))
     config.model.dropout = 0.1
     config.train.init_from = "runs/nli_taught"
-    config.train.decay_epochs = 1
+    config.train.epochs = 1
     config.train.dtype = "float32"
     return config
