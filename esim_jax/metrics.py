@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import scipy  # its parts are slow to import, and load on first use
 from jaxtyping import Bool, Float, Int, Shaped
 
 METRIC_NAMES = {
@@ -17,9 +16,15 @@ Scores = Float[np.ndarray, "pairs"]
 LogProbabilities = Float[np.ndarray, "pairs labels"]
 
 
+def _stats() -> Any:
+    from scipy import stats  # imported late: `load_encoder` comes here, and needs no SciPy
+
+    return stats
+
+
 def wilson_interval(correct: int, total: int) -> tuple[float, float]:
     """Return the 95% interval of a share. Unlike the normal one, it holds near 0 and 1."""
-    interval = scipy.stats.binomtest(correct, total).proportion_ci(method="wilson")
+    interval = _stats().binomtest(correct, total).proportion_ci(method="wilson")
     return float(interval.low), float(interval.high)
 
 
@@ -28,7 +33,7 @@ def paired_difference(first: Scores, second: Scores) -> dict[str, Any]:
     gaps = second.astype(float) - first
     interval = None
     if len(gaps) > 1:
-        margin = scipy.stats.t.ppf(0.975, len(gaps) - 1) * scipy.stats.sem(gaps)
+        margin = _stats().t.ppf(0.975, len(gaps) - 1) * _stats().sem(gaps)
         interval = [float(gaps.mean() - margin), float(gaps.mean() + margin)]
     return {"difference": float(gaps.mean()), "difference_interval": interval}
 
@@ -37,7 +42,7 @@ def roc_auc(is_positive: Bool[np.ndarray, "pairs"], scores: Scores) -> float | N
     """Return the chance that a positive outscores a negative, or None without both."""
     if is_positive.all() or not is_positive.any():
         return None
-    test = scipy.stats.mannwhitneyu(scores[is_positive], scores[~is_positive], method="asymptotic")
+    test = _stats().mannwhitneyu(scores[is_positive], scores[~is_positive], method="asymptotic")
     return float(test.statistic / is_positive.sum() / (~is_positive).sum())
 
 
@@ -88,11 +93,19 @@ def correlations(gold: Scores, predicted: Scores) -> dict[str, float | None]:
     """Return Pearson's and Spearman's correlation, which are None if a side is constant."""
     if not np.ptp(gold) or not np.ptp(predicted):
         return {"pearson": None, "spearman": None}
-    ranks = scipy.stats.rankdata([gold, predicted], axis=1)
+    ranks = _stats().rankdata([gold, predicted], axis=1)
     return {
         "pearson": float(np.corrcoef(gold, predicted)[0, 1]),
         "spearman": float(np.corrcoef(ranks)[0, 1]),
     }
+
+
+def spearman_terms(gold: Scores, predicted: Scores) -> Scores:
+    """Return a number for each pair, whose mean is Spearman's correlation."""
+    ranks = _stats().rankdata([gold, predicted], axis=1)
+    centred = ranks - ranks.mean(axis=1, keepdims=True)
+    first, second = centred / np.maximum(centred.std(axis=1, keepdims=True), 1e-12)
+    return np.asarray(first * second)
 
 
 def ranking_metrics(

@@ -1,9 +1,11 @@
 import functools
+import gc
 import os
 import shutil
 import signal
 import socket
 import types
+from importlib.metadata import version
 
 import pytest
 from filelock import FileLock
@@ -13,7 +15,16 @@ from jaxtyping import install_import_hook
 os.environ |= {"JAX_PLATFORMS": "cpu", "NO_GCE_CHECK": "true", "ORT_DISABLE_TELEMETRY": "1"}
 os.environ |= {"HF_ENDPOINT": "http://127.0.0.1:1", "HF_HUB_OFFLINE": "1"}
 os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_XET": "1"}
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # the models are tiny; compile fast
+# The models are tiny, so compiling is most of the time. These flags cut it to a third.
+os.environ["XLA_FLAGS"] = " ".join(
+    [
+        "--xla_backend_optimization_level=0",
+        "--xla_llvm_disable_expensive_passes=true",
+        "--xla_cpu_parallel_codegen_split_count=1",
+        *["--xla_cpu_use_fusion_emitters=false"] * version("jaxlib").startswith("0.10."),
+    ]
+)
+gc.set_threshold(100_000, 20, 100)  # tracing makes many objects, and few cycles
 os.environ.pop("TFDS_DATA_DIR", None)
 
 # Every call in these modules is checked against its annotations, shapes included.
@@ -30,6 +41,7 @@ install_import_hook([f"esim_jax.{name}" for name in _CHECKED], "beartype.beartyp
 
 from tests.helpers import (  # noqa: E402
     FAQS,
+    FAULTS,
     TINY,
     Result,
     flags_of,
@@ -40,6 +52,8 @@ from tests.helpers import (  # noqa: E402
     write_synthetic,
     write_vectors,
 )
+
+pytest_plugins = ["tests.fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -201,3 +215,8 @@ def hub(tmp_path, monkeypatch):
 @pytest.fixture
 def copy(workdir, tmp_path):
     return shutil.copytree(workdir, tmp_path / "copy")
+
+
+@pytest.fixture
+def in_faults(monkeypatch):
+    monkeypatch.chdir(FAULTS)

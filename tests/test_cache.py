@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from esim_jax import EsimError
 from esim_jax.cache import cached
-from esim_jax.errors import EsimError
 from tests.helpers import ROOT, run_python
 
 

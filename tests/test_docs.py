@@ -13,9 +13,21 @@ import nbclient
 import nbformat
 import numpy as np
 import pytest
+import scipy.special
 
 import esim_jax
-from tests.helpers import PAIRS, ROOT, TINY, graded, metrics, probabilities, questions
+from benchmarks import paper_table
+from esim_jax.storage.folder import read_spec
+from tests.helpers import (
+    PAIRS,
+    ROOT,
+    TINY,
+    assert_same_run,
+    graded,
+    metrics,
+    probabilities,
+    questions,
+)
 
 
 def blocks(page, language):
@@ -43,25 +55,74 @@ def test_the_commands_of_the_own_data_page(esim, files, tmp_path, monkeypatch, c
     assert {path.name for path in tmp_path.glob("*.png")} == {"alignment.png", "confusion.png"}
 
 
-def test_the_commands_that_route_an_faq(esim, small, tmp_path, monkeypatch):
+def test_the_commands_that_route_an_faq(esim, files, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = "".join(f"{question},{intent}\n" for question, intent in questions(360, 0))
     Path("faq.csv").write_text("question,intent\n" + rows)
-    lines = blocks("own-data.md", "console")[0].splitlines()
-    train, evaluate, rank, export = (shlex.split(line)[1:] for line in lines)
-    esim(*train, *small[1:])
+    lines = blocks("faq.md", "console")[0].splitlines()
+    train, evaluate, rank, explain, export = (shlex.split(line)[1:] for line in lines)
+    esim(*train, f"--config.vectors.path={files / 'hub'}")
     assert "--min-score" in esim(*evaluate).out
     assert len(esim(*rank).out.splitlines()) == 1
+    assert len(esim(*explain).out.splitlines()) == 5
     esim(*export)
     scope = {}
-    exec(blocks("own-data.md", "py")[0], scope)
+    exec(blocks("faq.md", "py")[0], scope)
     assert (scope["route"]("a chef at the market"), scope["route"]("a girl")) == ("Desk one", None)
+
+
+def test_the_config_file_with_an_idea(esim, tiny, files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.py").write_text(blocks("paper.md", "python")[0])
+    lines = blocks("paper.md", "console")[0].splitlines()
+    train, evaluate = (shlex.split(line)[1:] for line in lines)
+    settings = [*tiny[2:], f"--config.data.test={files / 'dev.tsv'}", "--config.train.epochs=1"]
+    for steps in 5, 0:
+        esim(*train, *settings, f"--config.train.max_steps={steps}")
+    assert "Accuracy" in esim(*evaluate).out
+    paper_table.main([*settings, train[-1], "--seeds=0", "--rows", "mine.py"])
+    assert_same_run(tmp_path / "runs" / "mine", tmp_path / "runs/paper_table/seed_0/mine")
+    assert read_spec("runs/mine").config.network == {"temperature": 4.0}
+    Path("mine.py").write_text(Path("mine.py").read_text().replace("0.01", "0.02"))
+    assert "another optimiser" in esim(*train, *settings, status=2).err
+
+
+def test_the_commands_that_rank(esim, small, files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(files / "matches.tsv", "results.csv")
+    Path("answers.txt").write_text("a\nb\nc\nd\n")
+    lines = blocks("own-data.md", "console")[0].splitlines()
+    train, evaluate, rank = (shlex.split(line)[1:] for line in lines)
+    esim(*train, *small[1:], "--config.train.max_steps=1")
+    assert "--min-score" in esim(*evaluate).out
+    assert len(esim(*rank).out.splitlines()) == 3
+
+
+def test_the_code_for_fastembed_and_langchain(ranker, tmp_path, monkeypatch):
+    pytest.importorskip("fastembed")
+    pytest.importorskip("langchain_classic")
+    monkeypatch.chdir(tmp_path)
+    ranker.export("my-ranker", "cross-encoder")
+    scope = {}
+    exec("".join(blocks("serving.md", "python")), scope)
+    expected = ranker.score([("When do you open?", text) for text in scope["texts"]])
+    np.testing.assert_allclose(scipy.special.expit(scope["logits"]), expected, atol=1e-5)
+    assert [own.page_content for own in scope["best"]] == [scope["texts"][expected.argmax()]]
+
+
+def test_the_tpu_page_defines_what_it_uses_and_deletes_what_it_makes():
+    page = (ROOT / "docs" / "accelerators.md").read_text()
+    script = "".join(re.findall(r"   ```sh\n(.*?)   ```", page, re.DOTALL))
+    stubs = "".join(f'{name}() {{ echo {name} "$@"; }}\n' for name in ("gcloud", "git", "esim"))
+    said = subprocess.check_output(["bash", "-euc", stubs + script], input="123\n", text=True)
+    steps = "projects create", "buckets create", "tpu-vm create", "nohup", "export", "tpu-vm delete"
+    assert sorted(steps, key=said.index) == list(steps)
 
 
 def test_the_program_with_a_subclass(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     scope = {"__name__": __name__}
-    exec(blocks("paper.md", "python")[0], scope)
+    exec(blocks("paper.md", "python")[1], scope)
     assert capsys.readouterr().out in ("0.0\n", "1.0\n")
     assert "GRUCell" in str(jax.tree.structure(scope["model"].params["encode"]))
     assert [record["step"] for record in metrics(tmp_path / "runs" / "gru")] == [10, 20]

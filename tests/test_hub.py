@@ -1,10 +1,11 @@
-"""Models on the hub, against a server on loopback."""
+from pathlib import Path
 
 import pytest
 
 import esim_jax
 from esim_jax import EsimError
 from esim_jax.hub import parse
+from tests.helpers import PAIRS
 
 
 @pytest.fixture
@@ -46,3 +47,23 @@ def test_a_damaged_file_in_the_hubs_cache_is_named(published, tmp_path):
 def test_a_refusal_names_its_cause(hub, name, cause):
     with pytest.raises(EsimError, match=cause):
         esim_jax.load(f"hf://{name}")
+
+
+def test_a_model_loads_from_the_hub_with_no_code(esim, hub, match_workdir, tmp_path):
+    esim("export", "--model", match_workdir, "--output", tmp_path / "model")
+    (tmp_path / "model" / "modeling.py").write_text("raise SystemExit")
+    assert (tmp_path / "model" / "README.md").read_text().startswith("---\nlibrary_name: esim-jax")
+    hub.models["me/matcher"] = tmp_path / "model"
+    assert esim_jax.load("hf://me/matcher").predict(PAIRS) == esim_jax.load(match_workdir).predict(
+        PAIRS
+    )
+    assert {Path(path).suffix for path in hub.requests} == {
+        ".json",
+        ".md",
+        ".safetensors",
+        ".hashes",
+    }
+    assert (
+        "cannot get manifest.json"
+        in esim("predict", "--model=hf://me/other", "a", "b", status=2).err
+    )

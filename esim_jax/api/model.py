@@ -127,8 +127,9 @@ class Model:
             >>> matcher.score([("A calm chef is reading.", "The calm chef is reading.")]).shape
             (1,)
         """
+        target = self._spec.target.as_match()
         log_probabilities, unreadable = self._scored(self._read(data, options))
-        return np.where(unreadable, np.nan, self._spec.target.score(log_probabilities))
+        return np.where(unreadable, np.nan, target.score(log_probabilities))
 
     def rank(
         self,
@@ -162,9 +163,7 @@ class Model:
             >>> sorted(candidate.index for candidate in ranked)
             [0, 1]
         """
-        target = self._spec.target
-        target.score(np.empty((0, len(self.labels))))  # classes have no score, and say so now
-        assert target.positive is not None
+        target = self._spec.target.as_match()
         check_request(query, top_k, min_score, target.grade_range.high if target.grade_range else 1)
         if shortlist < 0:
             raise EsimError(f"shortlist is {shortlist}; it must be at least 0")
@@ -179,7 +178,7 @@ class Model:
             chosen = self._shortlist.choose(query, texts, max(shortlist, top_k))
         pairs = (Pair(query, texts[i]) for i in chosen)
         log_probabilities, unreadable = self._scored(pairs, few_shapes=True)
-        scores = np.where(unreadable, 0, self._spec.target.score(log_probabilities)).tolist()
+        scores = np.where(unreadable, 0, target.score(log_probabilities)).tolist()
         order = np.lexsort((-log_odds(log_probabilities, target.positive), unreadable)).tolist()
         ranked = (Ranked(chosen[i], texts[chosen[i]], scores[i]) for i in order[:top_k])
         return at_least(min_score, ranked)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy  # its parts are slow to import, and load on first use
 from jaxtyping import Bool, Float, Int
 
 from esim_jax import metrics
@@ -47,7 +46,11 @@ class Classes:
         return np.nan_to_num(values, nan=-1).astype(np.int32), taught
 
     def score(self, log_probabilities: LogProbabilities) -> Values:
-        """Return one number for each pair, which classes do not have."""
+        """Return one number for each pair."""
+        return self.as_match().score(log_probabilities)
+
+    def as_match(self) -> "Match":
+        """Return this target if it can score and rank, or raise an error that says why not."""
         if len(self.labels) == 2:
             require_positive(self.labels, "", "a score")
         raise EsimError(
@@ -98,6 +101,9 @@ class Match(Classes):
         """Return the probability of a match."""
         return np.exp(log_probabilities[:, self.positive])
 
+    def as_match(self) -> "Match":
+        return self
+
     def gains(self, values: Values) -> Values:
         """Return how relevant each candidate is, for the ranking metrics."""
         return (values == self.positive).astype(float)
@@ -143,10 +149,7 @@ class Grades(Match):
     def merits(
         self, values: Values, log_probabilities: LogProbabilities, predicted: Predicted
     ) -> tuple[str, Values]:
-        ranks = scipy.stats.rankdata([values, self.score(log_probabilities)], axis=1)
-        centred = ranks - ranks.mean(axis=1, keepdims=True)
-        gold, own = centred / np.maximum(centred.std(axis=1, keepdims=True), 1e-12)
-        return "spearman", gold * own
+        return "spearman", metrics.spearman_terms(values, self.score(log_probabilities))
 
     def answers(self, log_probabilities: LogProbabilities, predicted: Predicted) -> Values:
         return self.score(log_probabilities)

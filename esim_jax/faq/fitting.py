@@ -4,8 +4,9 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from esim_jax.config import Config, Files
+from esim_jax.config import Config, Files, ReadOptions
 from esim_jax.config_loading import flatten, freeze, load_shipped_config
+from esim_jax.data.labels import require_positive
 from esim_jax.data.pairs import Pair, Reading, Roles
 from esim_jax.data.soft_labels import probability_columns
 from esim_jax.errors import EsimError
@@ -54,7 +55,7 @@ def fit_if_faq(config: Config, workdir: Path, tables: Tables, *, has_code: bool)
             return False
         config = _handed_over(config, settings)
     name = display_name(*(tables[f].name if f in tables else f for f in config.data.train))
-    _fit(name, rows, config, workdir)
+    _fit(name, rows, config, workdir, tables)
     return True
 
 
@@ -69,21 +70,20 @@ def read_files(
             )
 
 
-def _fit(name: str, rows: list[Pair], config: Config, workdir: Path) -> None:
+def _fit(name: str, rows: list[Pair], config: Config, workdir: Path, tables: Tables) -> None:
     # scikit-learn is slow to import, and a run of `rank` that is no FAQ should not wait for it.
     from esim_jax.faq.checks import check_faq
-    from esim_jax.faq.evaluation import left_out
+    from esim_jax.faq.evaluation import left_out, on_new_questions
     from esim_jax.faq.folder import write_index
     from esim_jax.faq.learning import learn
 
-    training = [pair for pair in rows if pair.split not in ("dev", "test")]
-    if len(training) < len(rows):
-        log.info("%s: %d rows marked dev or test are not learnt", name, len(rows) - len(training))
-    faq = read_faq(training, config.data, config.data.positive_label)
+    faq = read_faq(_rows_to_learn(name, rows, config), config.data, config.data.positive_label)
     check_faq(name, faq)
+    roles = tuple(dict.fromkeys(pair.roles for pair in rows))
+    dev = list(read_files(config, config.data.dev, tables, roles))
     with claim(workdir):
         _check_replaceable(workdir, config)
-        index = learn(faq, config, tuple(dict.fromkeys(pair.roles for pair in rows)))
+        index = learn(faq, config, roles)
         write_index(workdir, index)
     if recur([entry for question in faq.questions for entry in question.entries]):
         report = left_out(index).metrics()
@@ -95,7 +95,22 @@ def _fit(name: str, rows: list[Pair], config: Config, workdir: Path) -> None:
         )
     else:
         log.info("most entries have one question, which cannot be spared to test them; add more")
+    if dev:
+        report = on_new_questions(index, "the dev data", dev, ReadOptions()).metrics()
+        log.info("on %d dev questions, top 1 is %.3f", report["queries"], report["top_1"] or 0)
     log.info("%s is finished", workdir)
+
+
+def _rows_to_learn(name: str, rows: list[Pair], config: Config) -> list[Pair]:
+    """Return the training rows that give a question its entry, or say that it has none."""
+    positive = config.data.positive_label
+    labels = sorted({pair.label for pair in rows if pair.label and pair.hypothesis.strip()})
+    if len(labels) > 1:
+        require_positive(labels, positive, f"{name}, as an FAQ with labels,")
+    training = [pair for pair in rows if pair.split not in ("dev", "test")]
+    if len(training) < len(rows):
+        log.info("%s: %d rows marked dev or test are not learnt", name, len(rows) - len(training))
+    return [pair for pair in training if is_match(pair, positive) or not pair.hypothesis.strip()]
 
 
 def _is_taught(pair: Pair) -> bool:

@@ -21,7 +21,7 @@ class Question:
     text: str
     entries: list[str]
     origin: str = ""
-    fields: Mapping[str, Any] = field(default_factory=dict)  # its first row
+    fields: Mapping[str, Any] = field(default_factory=dict)  # of its first row, to group by
     is_also_out_of_scope: bool = False  # whether a copy has an empty entry
 
 
@@ -67,12 +67,19 @@ def read_faq(pairs: Iterable[Pair], options: ReadOptions, positive_label: str) -
                 _add_answer(answers, entry, pair)
         if not pair.premise.strip():
             continue
-        new = Question(pair.premise, [], pair.origin, pair.fields)
+        new = Question(pair.premise, [], pair.origin, _other_cells(pair))
         question = questions.setdefault(text_key(pair.premise), new)
         question.is_also_out_of_scope |= not name
         if entry and entry not in question.entries:
             question.entries.append(entry)
     return Faq(list(questions.values()), list(entries.values()), answers)
+
+
+def _other_cells(pair: Pair) -> dict[str, Any]:
+    """Return a row less its long parts, which a row of many questions would repeat for each."""
+    texts = pair.roles.premise, pair.roles.answer
+    cells = pair.fields.items()
+    return {key: cell for key, cell in cells if key not in texts and not isinstance(cell, list)}
 
 
 def _add_answer(answers: dict[str, str], entry: str, pair: Pair) -> None:

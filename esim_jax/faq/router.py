@@ -15,7 +15,7 @@ from esim_jax.data.labels import MATCH, NON_MATCH
 from esim_jax.data.pairs import Pair, in_blocks
 from esim_jax.errors import EsimError
 from esim_jax.faq import evaluation
-from esim_jax.faq.folder import export_index, read_index, write_index
+from esim_jax.faq.folder import export_index, read_index
 from esim_jax.faq.index import Index, Names
 from esim_jax.faq.questions import text_key
 from esim_jax.faq.ridge import blocks
@@ -50,8 +50,8 @@ class _Candidates(NamedTuple):
 class Router:
     """Finds the entry of an FAQ that answers a question. `load` and `fit` return one.
 
-    It is no neural network, and imports no JAX. It is safe to call from several threads, and can
-    be pickled. Its methods take data and read options as those of `Model` do.
+    It is no neural network, and imports no JAX. It is safe to call from several threads. Its
+    methods take data and read options as those of `Model` do. A pickle holds what an export does.
 
     Example:
         >>> faq = [("Where is my parcel?", "tracking"), ("Has it been sent?", "tracking")]
@@ -208,7 +208,7 @@ class Router:
 
     def __reduce__(self) -> tuple[Any, ...]:
         with tempfile.TemporaryDirectory() as folder:
-            write_index(Path(folder), self._index)
+            export_index(self._index, folder)
             return _from_files, ({file.name: file.read_bytes() for file in Path(folder).iterdir()},)
 
     def _read(self, data: Data, options: Mapping[str, str]) -> Iterator[Pair]:

@@ -19,7 +19,9 @@ def staged(target: PathLike) -> Iterator[Path]:
     An existing folder is filled and never replaced: a shell may be in it, or it may be a mount.
     """
     folder = locate(target)
-    is_empty = folder.is_dir() and all(entry.match(PARTIAL_NAMES) for entry in folder.iterdir())
+    is_empty = folder.is_dir() and all(
+        entry.name.endswith(".partial") for entry in folder.iterdir()
+    )
     if folder.exists() and not is_empty:
         raise EsimError(f"{target} exists and is not an empty folder; choose another --output")
     if is_remote(folder):

@@ -167,3 +167,12 @@ def test_past_the_limit_each_entry_keeps_an_even_share(monkeypatch):
     rows = [row for row in questions(300, 0) if row[1]] + [(f"rare {n}", "Rare") for n in range(3)]
     counts = [own["examples"] for own in fit(rows).evaluate()["labels"].values()]
     assert counts == [12] * 5 + [3]
+
+
+def test_a_dev_file_is_scored_and_a_non_match_teaches_nothing(caplog):
+    rows = [(*row, 1) for row in SHOP] + [("Is it open late?", "refund", 0)]
+    router = esim_jax.fit(rows, "faq", NO_TABLE, dev=FAQS / "test_empty_oos.csv")
+    assert "on 6 dev questions, top 1 is" in caplog.text
+    assert router.rank("Is it open late?") == fit(SHOP).rank("Is it open late?")
+    with pytest.raises(EsimError, match="needs two labels"):
+        fit([*rows, ("Hello", "greeting", 3)], "faq")

@@ -107,6 +107,8 @@ def test_explain_gives_the_nearest_examples(esim, router, router_workdir):
     assert nearest.text in esim("explain", "--model", router_workdir, ASKED).out.splitlines()[0]
 
 
-def test_a_pickle_has_all_of_it(router):
-    copy = pickle.loads(pickle.dumps(router))
-    assert (copy.rank(ASKED), copy.evaluate()) == (router.rank(ASKED), router.evaluate())
+def test_a_pickle_answers_alike_and_has_no_question_or_path(router):
+    content = pickle.dumps(router)
+    assert pickle.loads(content).rank(ASKED) == router.rank(ASKED)
+    assert b"Are you open on Sunday" not in content
+    assert str(FAQS).encode() not in content
