@@ -25,10 +25,10 @@ from esim_jax.data.pairs import Pair, sentence_key
 from esim_jax.data.target import Grades, Target, target_of
 from esim_jax.errors import EsimError
 from esim_jax.storage.spec import ModelSpec, Teaching
-from esim_jax.training.answers import Answers
-from esim_jax.training.cross_encoders import Logits
+from esim_jax.teacher.answers import Answers
+from esim_jax.teacher.cross_encoders import Logits
+from esim_jax.teacher.models import Teacher, open_teacher
 from esim_jax.training.splits import Splits
-from esim_jax.training.teachers import Teacher, open_teacher
 
 log = logging.getLogger(__name__)
 

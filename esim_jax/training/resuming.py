@@ -13,12 +13,12 @@ from esim_jax.io import locate
 from esim_jax.model.subclasses import are_alike
 from esim_jax.storage.folder import CONFIG, REFIT_ADVICE, model_folder
 from esim_jax.storage.spec import ModelSpec
+from esim_jax.teacher.models import open_teacher
 from esim_jax.text import pretrained
 from esim_jax.training.auto import network_of
 from esim_jax.training.corpora import Split, digests, load_splits
 from esim_jax.training.schedule import Schedule
 from esim_jax.training.splits import Splits
-from esim_jax.training.teachers import open_teacher
 
 # These change no weight, so a resumed run may give them new values.
 _RUN_CONTROL_KEYS = ("train.checkpoint_seconds", "train.log_every", "train.profile_steps")

@@ -25,8 +25,9 @@ from esim_jax.storage.spec import ModelSpec
 from esim_jax.storage.weights import check_weights, network_fingerprint, with_network
 from esim_jax.storage.workdir import claim
 from esim_jax.tables.table import Tables
+from esim_jax.teacher.models import pinned
 from esim_jax.text.vocabulary import warn_if_unknown
-from esim_jax.training import distillation, resuming, teachers
+from esim_jax.training import distillation, resuming
 from esim_jax.training.corpora import Split
 from esim_jax.training.loop import train_loop
 from esim_jax.training.optimizer import Optimizer, TrainState
@@ -107,7 +108,7 @@ def _begin(request: _Request, mesh: Mesh) -> _Start:
     config, flags, workdir, tables, given, network = request
     if "train.batch_size" not in config.auto:
         devices.check_batch_size(config.train.batch_size, mesh.size)
-    config = freeze(config, {"train.teacher": teachers.pinned(config.train.teacher)})
+    config = freeze(config, {"train.teacher": pinned(config.train.teacher)})
     splits = Splits(config, tables)
     splits.check_files()
     lesson = distillation.teach(config, splits, workdir) if config.train.teacher else None

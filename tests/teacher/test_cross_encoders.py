@@ -8,8 +8,8 @@ import safetensors.numpy
 
 import esim_jax
 from esim_jax.data.pairs import Pair
-from esim_jax.training import cross_encoders
-from esim_jax.training.teachers import open_teacher
+from esim_jax.teacher import cross_encoders
+from esim_jax.teacher.models import open_teacher
 from tests.helpers import ONE_STEP, PAIRS, flags_of, graded
 
 NLI = ["CONTRADICTION", "entailment", "neutral"]

@@ -14,8 +14,8 @@ from esim_jax.errors import EsimError
 from esim_jax.io import write_bytes
 from esim_jax.logs import ProgressBar
 from esim_jax.storage.folder import TEACHER_FOLDER
-from esim_jax.training.cross_encoders import Logits
-from esim_jax.training.teachers import Teacher
+from esim_jax.teacher.cross_encoders import Logits
+from esim_jax.teacher.models import Teacher
 
 _BLOCK_PAIRS = 1024  # a stop loses no more work than this
 

@@ -13,7 +13,7 @@ from esim_jax.inference.scorer import Scorer, score_blocks
 from esim_jax.metrics import log_odds
 from esim_jax.storage.folder import CONFIG, model_folder
 from esim_jax.storage.weights import read_model, weights_as_bytes
-from esim_jax.training.cross_encoders import ADVICE, CrossEncoder, Logits
+from esim_jax.teacher.cross_encoders import ADVICE, CrossEncoder, Logits
 
 
 class OwnModel:

@@ -1,6 +1,7 @@
 import numpy as np
 
-from esim_jax.training import answers, distillation
+from esim_jax.teacher import answers
+from esim_jax.training import distillation
 
 
 def test_a_stopped_run_labels_nothing_twice(

@@ -1,0 +1,1 @@
+"""Run a teacher over pairs, and keep its answers."""
