@@ -2,7 +2,7 @@
 
 python -m benchmarks.shortlist --model runs/rank --queries dev.tsv --candidates train.tsv
 
-The candidates are the model's own entries, if it has any, and then the file's second texts.
+The candidates are the file's second texts.
 """
 
 import argparse
@@ -15,7 +15,6 @@ from typing import Any
 import esim_jax
 from benchmarks.contenders import peak_gigabytes
 from esim_jax.runtime import prepare_process
-from esim_jax.storage.folder import read_spec
 from esim_jax.tables.pairs import load_pairs
 
 _TOP = 5
@@ -39,8 +38,9 @@ def main() -> None:
     queries = list(dict.fromkeys(p.premise for p in load_pairs(flags.queries, labels="none")))
     queries = queries[:: max(len(queries) // flags.count, 1)][: flags.count]
     texts = (pair.hypothesis for pair in load_pairs(flags.candidates, labels="none"))
-    pool = list(dict.fromkeys([*read_spec(flags.model).vocabulary.entries, *texts]))
-    model.rank(queries[0], pool[:5000], _TOP)  # compiles
+    pool = list(dict.fromkeys(texts))
+    _, compiling = timed(functools.partial(model.rank, queries[0], pool[:2]))
+    print(f"the first query of all, which compiles: {compiling:.1f} s")
     for size in 10_000, 100_000:
         rank = functools.partial(model.rank, candidates=pool[:size], top_k=_TOP)
         _, first = timed(functools.partial(rank, queries[0]))
@@ -48,7 +48,8 @@ def main() -> None:
         further = statistics.median(seconds for _, seconds in short)
         print(
             f"{len(pool[:size]):,} candidates: the first query {first:.2f} s, a further one "
-            f"{1000 * further:.1f} ms; peak {peak_gigabytes():.2f} GB",
+            f"{1000 * further:.1f} ms, the slowest {1000 * max(s for _, s in short):.1f} ms; "
+            f"peak {peak_gigabytes():.2f} GB",
             flush=True,
         )
         if size == 10_000:
@@ -59,6 +60,11 @@ def main() -> None:
             )
             print(f"scoring all: {of_all:.2f} s, {of_all / further:.0f} times as long")
             print(f"the same best answer for {same} of {len(queries)} queries")
+            pairs = [[(query, text) for text in pool[:size]] for query in queries[:5]]
+            model.score(pairs[0])  # compiles
+            bulk = [timed(functools.partial(model.score, own))[1] for own in pairs]
+            ratio = sum(bulk) / sum(seconds for _, seconds in whole[:5])
+            print(f"that is {ratio:.2f} times as fast as Model.score on the same pairs")
 
 
 if __name__ == "__main__":
