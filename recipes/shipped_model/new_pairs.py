@@ -20,11 +20,11 @@ from esim_jax.config import VectorsConfig
 from esim_jax.errors import EsimError
 from esim_jax.io import writing
 from esim_jax.tables.pairs import load_pairs
-from esim_jax.text.tokenizers import normalize
 from esim_jax.text.vector_files import load_vectors
 from recipes.shipped_model.generator.kinds import DEFAULT_KINDS, SHARES, Generator
 from recipes.shipped_model.generator.roles import Labelled
 from recipes.shipped_model.running import run_script
+from recipes.shipped_model.sieve import Sieve
 
 log = logging.getLogger("esim_jax.recipes")
 
@@ -32,25 +32,16 @@ _KINDS_WITHOUT_VECTORS = ("swapped", "recombined")
 _MAX_MISSES_IN_A_ROW = 2000  # after which the corpus has no more to give
 
 
-def new_pairs(
-    generator: Generator, kinds: Sequence[str], known: set[tuple[str, str]], barred: set[str]
-) -> Iterator[Labelled]:
-    """Yield pairs that are not `known`, which grows, and that have no `barred` sentence."""
+def new_pairs(generator: Generator, kinds: Sequence[str], sieve: Sieve) -> Iterator[Labelled]:
+    """Yield the pairs that pass the sieve."""
     misses = 0
     while misses < _MAX_MISSES_IN_A_ROW:
         pair = generator.new_pair(kinds)
-        keys = letters(pair[0]), letters(pair[1])
-        if keys in known or keys[0] == keys[1] or not barred.isdisjoint(keys):
+        if not sieve.admit(*pair[:2]):
             misses += 1
             continue
         misses = 0
-        known.add(keys)
         yield pair
-
-
-def letters(sentence: str) -> str:
-    """Return what stays of a sentence without its case, spaces and punctuation."""
-    return "".join(filter(str.isalnum, normalize(sentence).casefold()))
 
 
 def write(flags: argparse.Namespace) -> None:
@@ -65,17 +56,11 @@ def write(flags: argparse.Namespace) -> None:
         raise EsimError("--kinds substituted needs --vectors, to find words that are alike")
     options = read_options(flags)
     held = [pair for path in flags.exclude for pair in load_pairs(path, options, labels="none")]
-    barred = {letters(text) for pair in held for text in pair.texts}
-    premises = {letters(pair.premise) for pair in held}
-    read = [(*pair.texts, pair.label) for pair in load_pairs(flags.data, options)]
-    given = [row for row in read if premises.isdisjoint(map(letters, row[:2]))]
-    log.info("left out %d given pairs that have an excluded premise", len(read) - len(given))
-    if not given:
-        raise EsimError(f"--exclude leaves no pair of {flags.data}")
+    sieve = Sieve(list(load_pairs(flags.data, options)), held)
+    given = [(*pair.texts, pair.label) for pair in sieve.given]
     vectors = load_vectors(VectorsConfig(path=flags.vectors)) if flags.vectors else None
     generator = Generator([row[:2] for row in given], vectors, random.Random(flags.seed))
-    known = {(letters(premise), letters(hypothesis)) for premise, hypothesis, _ in given}
-    made = itertools.islice(new_pairs(generator, kinds, known, barred), flags.count or len(given))
+    made = itertools.islice(new_pairs(generator, kinds, sieve), flags.count or len(given))
     kept = [] if flags.only_new else given
     written = 0
     with writing(flags.output) as stream:
