@@ -24,6 +24,7 @@ os.environ["XLA_FLAGS"] = " ".join(
         *["--xla_cpu_use_fusion_emitters=false"] * version("jaxlib").startswith("0.10."),
     ]
 )
+os.environ["OMP_NUM_THREADS"] = "1"  # each worker has one core, and idle threads spin
 gc.set_threshold(100_000, 20, 100)  # tracing makes many objects, and few cycles
 os.environ.pop("TFDS_DATA_DIR", None)
 
@@ -66,9 +67,13 @@ def shared(tmp_path_factory):
     root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
     os.environ["ESIM_CACHE_DIR"] = str(root / "cache")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = ""
+    import jax
+
     from esim_jax.runtime import prepare_process
 
     prepare_process()
+    # Each write lists the whole cache, which costs more than compiling one operation again.
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)  # even if the tests run under nohup
     return root
 

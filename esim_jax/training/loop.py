@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _STEPS_BEFORE_PROFILE = 10  # which compile
 _MIN_COMPILE_SECONDS = 0.5
+_SECONDS_BETWEEN_CURVES = 10.0  # drawing one takes longer than an epoch of a small file
 
 
 def train_loop(
@@ -36,7 +37,7 @@ def train_loop(
     schedule = trainer.schedule
     metrics = MetricsLog(workdir, schedule.step)
     profiler = _Profiler(trainer, workdir)
-    saved_at = time.monotonic()
+    saved_at = drawn_at = time.monotonic()
     with stop_requests() as stop_requested, contextlib.closing(profiler):
         try:
             if config.init_from and schedule.step == 0 and schedule.start_score is None:
@@ -67,7 +68,10 @@ def train_loop(
                             raise Interrupted(signal_number, schedule.step)
                         if evaluates:
                             break
-                _draw_curve(trainer, validation, metrics, workdir)
+                is_last = schedule.why_finished(config, trainer.steps_per_epoch)
+                if is_last or time.monotonic() - drawn_at >= _SECONDS_BETWEEN_CURVES:
+                    _draw_curve(trainer, validation, metrics, workdir)
+                    drawn_at = time.monotonic()
         finally:
             checkpoints.wait()
     if not (workdir / LEARNING_CURVE).exists():

@@ -31,7 +31,7 @@ NEGATIVES = "negatives"  # in a checkpoint, the tree of its epoch's hard non-mat
 _STEPS_AGREED_AT_ONCE = 256  # by several hosts, on their batches' shapes
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=32)
 def training_step(
     network: ESIM, optimizer: Optimizer, mesh: Any, temperature: float = 1.0
 ) -> Callable[..., tuple[TrainState, Array]]:

@@ -18,6 +18,22 @@ from tests.helpers import (
 )
 
 
+@pytest.mark.parametrize(("seconds", "drawn"), [(0, [12, 24]), (10**6, [24])])
+def test_the_curve_is_drawn_now_and_then_and_at_the_end(
+    esim, tiny, tmp_path, monkeypatch, seconds, drawn
+):
+    steps = []
+    monkeypatch.setattr("esim_jax.training.loop._SECONDS_BETWEEN_CURVES", seconds)
+
+    def draw(records, *arguments):
+        steps.append(records[-1]["step"])
+        arguments[-1].touch()
+
+    monkeypatch.setattr("esim_jax.inference.plots.draw_learning_curve", draw)
+    esim(*tiny, "--workdir", tmp_path)
+    assert steps == drawn
+
+
 def test_the_workdir_has_logs_a_config_and_a_curve(workdir):
     records = metrics(workdir)
     assert [record["step"] for record in records] == list(range(1, 25))
