@@ -18,12 +18,26 @@ from esim_jax.runtime import prepare_process
 from esim_jax.tables.pairs import load_pairs
 
 _TOP = 5
+_ROUNDS = 10
+_ROUND_CANDIDATES = 1000
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
     """Return a result, and the seconds that it took."""
     started = time.perf_counter()
     return work(), time.perf_counter() - started
+
+
+def against_bulk(model: esim_jax.Model, queries: list[str], candidates: list[str]) -> float:
+    """Return the speed of `rank` over that of `score`, which has more shapes, in alternation."""
+    ratios = []
+    for query in queries:
+        pairs = [(query, text) for text in candidates]
+        model.score(pairs)  # compiles
+        _, bulk = timed(functools.partial(model.score, pairs))
+        _, ranking = timed(functools.partial(model.rank, query, candidates, shortlist=0))
+        ratios.append(bulk / ranking)
+    return statistics.geometric_mean(ratios)
 
 
 def main() -> None:
@@ -60,11 +74,8 @@ def main() -> None:
             )
             print(f"scoring all: {of_all:.2f} s, {of_all / further:.0f} times as long")
             print(f"the same best answer for {same} of {len(queries)} queries")
-            pairs = [[(query, text) for text in pool[:size]] for query in queries[:5]]
-            model.score(pairs[0])  # compiles
-            bulk = [timed(functools.partial(model.score, own))[1] for own in pairs]
-            ratio = sum(bulk) / sum(seconds for _, seconds in whole[:5])
-            print(f"that is {ratio:.2f} times as fast as Model.score on the same pairs")
+            ratio = against_bulk(model, queries[:_ROUNDS], pool[:_ROUND_CANDIDATES])
+            print(f"scoring all is {ratio:.2f} times as fast as Model.score on the same pairs")
 
 
 if __name__ == "__main__":
