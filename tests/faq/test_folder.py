@@ -44,13 +44,13 @@ def test_there_is_no_graph_and_the_error_has_the_way_on(esim, router_workdir, tm
 def test_the_example_serves_it_and_nothing_imports_jax(exported, tmp_path):
     code = """
 import runpy, sys
-sys.modules["jax"] = None
 from esim_jax.cli.main import main
 script, model, run, data = sys.argv[1:]
 sys.argv = [script, model]
 runpy.run_path(script)
 assert not main(["train", "--config=rank", "--config.vectors.path=", data, "--workdir", run])
 assert not main(["eval", "--model", run]) + main(["rank", "--model", run, "hello"])
+assert "jax" not in sys.modules
 """
     data = f"--config.data.train={FAQS / 'rare.csv'}"
     command = [sys.executable, "-c", code, ROOT / "examples" / "route.py", exported, tmp_path, data]
