@@ -5,7 +5,6 @@ python -m recipes.shipped_model.hardest_pairs --model runs/student \\
 """
 
 import argparse
-import json
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,9 +12,9 @@ import numpy as np
 import esim_jax
 from esim_jax.cli.output import check_output
 from esim_jax.errors import EsimError
-from esim_jax.io import write_bytes
 from esim_jax.runtime import prepare_process
 from esim_jax.tables.pairs import load_pairs
+from recipes.shipped_model.json_lines import write_rows
 from recipes.shipped_model.running import run_script
 
 _NOISE = 0.25  # added to the confidence, so that some confident mistakes are kept too
@@ -34,7 +33,7 @@ def write(flags: argparse.Namespace) -> None:
     hardest = np.argsort(confidence + _NOISE * rng.random(len(pairs)))[: flags.count]
     rng.shuffle(hardest)
     rows = ({"premise": pairs[i][0], "hypothesis": pairs[i][1]} for i in hardest)
-    write_bytes(flags.output, "".join(json.dumps(row) + "\n" for row in rows).encode())
+    write_rows(flags.output, rows)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

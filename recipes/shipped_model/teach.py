@@ -6,16 +6,15 @@ The output is model-labelled. If the command is stopped, run it again to go on.
 """
 
 import argparse
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from esim_jax.cli.output import check_output
 from esim_jax.config import Config
 from esim_jax.config_loading import freeze
-from esim_jax.io import write_bytes
 from esim_jax.training.distillation import teach
 from esim_jax.training.splits import Splits
+from recipes.shipped_model.json_lines import write_rows
 from recipes.shipped_model.running import run_script
 
 
@@ -26,11 +25,11 @@ def write(flags: argparse.Namespace) -> None:
     config = freeze(Config(), files | {"train.teacher": flags.teacher})
     splits = Splits(config)
     teach(config, splits, Path(flags.output).parent)
-    lines = []
+    rows = []
     for pair in splits.given("train"):
         row = {"premise": pair.premise, "hypothesis": pair.hypothesis, "label": pair.label}
-        lines.append(json.dumps(row | {"probabilities": pair.teacher}) + "\n")
-    write_bytes(flags.output, "".join(lines).encode())
+        rows.append(row | {"probabilities": pair.teacher})
+    write_rows(flags.output, rows)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -6,7 +6,6 @@ Do not give it SNLI, whose two captions describe one scene, so that unrelated on
 """
 
 import argparse
-import json
 import random
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,8 +13,8 @@ from typing import Any
 from esim_jax.cli.output import check_output
 from esim_jax.data.pairs import Pair
 from esim_jax.data.soft_labels import PROBABILITIES
-from esim_jax.io import write_bytes
 from esim_jax.tables.pairs import load_pairs
+from recipes.shipped_model.json_lines import write_rows
 from recipes.shipped_model.running import run_script
 
 Row = dict[str, Any]
@@ -55,8 +54,7 @@ def write(flags: argparse.Namespace) -> None:
     """Write the new pairs."""
     check_output(flags.output, [flags.data])
     pairs = [pair for pair in load_pairs(flags.data) if pair.label]
-    lines = (json.dumps(row) + "\n" for row in rows(pairs, flags.count, flags.seed))
-    write_bytes(flags.output, "".join(lines).encode())
+    write_rows(flags.output, rows(pairs, flags.count, flags.seed))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

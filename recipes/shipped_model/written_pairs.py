@@ -20,6 +20,7 @@ from esim_jax.errors import EsimError
 from esim_jax.io import write_bytes
 from esim_jax.logs import ProgressBar
 from esim_jax.tables.pairs import load_pairs
+from recipes.shipped_model.json_lines import write_rows
 from recipes.shipped_model.running import run_script
 from recipes.shipped_model.sieve import Sieve
 from recipes.shipped_model.writer import Writer, tune
@@ -65,7 +66,7 @@ def write(flags: argparse.Namespace) -> None:
     if len(made) < flags.count:
         raise EsimError(f"the writer has only {len(made):,} new pairs to give; lower --count")
     rows = ({"premise": premise, "hypothesis": hypothesis} for premise, hypothesis in made)
-    write_bytes(flags.output, "".join(json.dumps(row) + "\n" for row in rows).encode())
+    write_rows(flags.output, rows)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
