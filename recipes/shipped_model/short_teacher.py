@@ -8,7 +8,6 @@ and in a longer pair all greater distances count as that one. The folder is a `t
 """
 
 import argparse
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,7 +22,6 @@ def write(flags: argparse.Namespace) -> None:
     """Write the model and its tokeniser."""
     if flags.output.exists():
         raise EsimError(f"{flags.output} exists; move it away, or choose another --output")
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     model = transformers.AutoModelForSequenceClassification.from_pretrained(flags.model)
     middle = getattr(model.config, "position_buckets", 0)
     if not 0 < flags.pieces <= middle // 2:  # farther distances share their rows

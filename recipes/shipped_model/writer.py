@@ -6,7 +6,6 @@ output layer a fraction of its size.
 """
 
 import io
-import os
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
@@ -76,7 +75,6 @@ def tune(base: str, pairs: Sequence[Pair], folder: Path) -> None:
     unknown = {pair.label for pair in pairs} - _OPENINGS.keys()
     if unknown:
         raise EsimError(f"the writer learns from {', '.join(_OPENINGS)}, and not {min(unknown)!r}")
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     tokenizer = transformers.AutoTokenizer.from_pretrained(base)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(base, dtype=torch.float32)
     sources = _encode_premises(tokenizer, [pair.premise for pair in pairs])
