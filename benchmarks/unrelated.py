@@ -8,7 +8,7 @@ import random
 
 import esim_jax
 from esim_jax.tables.pairs import load_pairs
-from recipes.shipped_model.unrelated_pairs import surrounded, unrelated
+from recipes.shipped_model.unrelated import surrounded, unrelated
 
 _DRAWS = 3  # for each pair
 
@@ -22,14 +22,14 @@ def main() -> None:
     pairs = [pair for pair in load_pairs(flags.data) if pair.label]
     rng = random.Random(0)
     kinds = {
-        "As given": [pair[:3] for pair in pairs],
+        "As given": pairs,
         "With two sentences beside the premise": [
             surrounded(p, pairs, rng) for p in pairs * _DRAWS
         ],
         "Unrelated, and so neutral": [unrelated(p, pairs, rng) for p in pairs * _DRAWS],
     }
     for title, rows in kinds.items():
-        print(f"{title}: {model.evaluate(rows)['accuracy']:.1%}")
+        print(f"{title}: {model.evaluate([row[:3] for row in rows])['accuracy']:.1%}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Tools that prepare data for distillation. They are not part of the installed package."""
+"""The recipe that builds the shipped model. It is not part of the installed package."""
 
 import os
 

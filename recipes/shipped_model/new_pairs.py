@@ -1,91 +1,96 @@
-"""Make new pairs from the sentences of training pairs.
+"""The pairs that a round adds: their kinds, and how many there are of each."""
 
-python -m recipes.shipped_model.new_pairs --data train.tsv \\
-    --exclude dev.tsv test.tsv --output more.jsonl
-
-The output has the given pairs, with their labels, and then the new ones. Those from templates are
-labelled by a rule. The others have no label, and are for a teacher.
-"""
-
-import argparse
 import itertools
 import json
-import logging
+import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
-from esim_jax.cli.flags import add_read_options, read_options
-from esim_jax.cli.output import check_output
-from esim_jax.config import VectorsConfig
+from esim_jax.data.pairs import Pair
 from esim_jax.errors import EsimError
-from esim_jax.io import writing
-from esim_jax.tables.pairs import load_pairs
-from esim_jax.text.vector_files import load_vectors
-from recipes.shipped_model.generator.kinds import DEFAULT_KINDS, SHARES, Generator
-from recipes.shipped_model.generator.roles import Labelled
-from recipes.shipped_model.running import run_script
+from esim_jax.io import write_bytes
+from esim_jax.logs import ProgressBar
+from recipes.shipped_model.generator.edits import Editor
+from recipes.shipped_model.generator.quantifiers import QuantifierTemplates
+from recipes.shipped_model.generator.roles import RoleTemplates
 from recipes.shipped_model.sieve import Sieve
+from recipes.shipped_model.unrelated import surrounded, unrelated
+from recipes.shipped_model.writer import Writer
 
-log = logging.getLogger("esim_jax.recipes")
-
-_KINDS_WITHOUT_VECTORS = ("swapped", "recombined")
-_MAX_MISSES_IN_A_ROW = 2000  # after which the corpus has no more to give
-
-
-def new_pairs(generator: Generator, kinds: Sequence[str], sieve: Sieve) -> Iterator[Labelled]:
-    """Yield the pairs that pass the sieve."""
-    misses = 0
-    while misses < _MAX_MISSES_IN_A_ROW:
-        pair = generator.new_pair(kinds)
-        if not sieve.admit(*pair[:2]):
-            misses += 1
-            continue
-        misses = 0
-        yield pair
+_SHARD_PREMISES = 1000
+_HYPOTHESES_EACH = 4
+_MAX_MISSES_IN_A_ROW = 2000  # after which a kind has no more to give
 
 
-def write(flags: argparse.Namespace) -> None:
-    """Write the given pairs and the new ones."""
-    check_output(flags.output, [flags.data, *flags.exclude])
-    if not flags.output.endswith(".jsonl"):
-        raise EsimError(f"the output is JSON Lines; name {flags.output} .jsonl")
-    if flags.count < 0:
-        raise EsimError("--count must be at least 0")
-    kinds = flags.kinds or (DEFAULT_KINDS if flags.vectors else _KINDS_WITHOUT_VECTORS)
-    if "substituted" in kinds and not flags.vectors:
-        raise EsimError("--kinds substituted needs --vectors, to find words that are alike")
-    options = read_options(flags)
-    held = [pair for path in flags.exclude for pair in load_pairs(path, options, labels="none")]
-    sieve = Sieve(list(load_pairs(flags.data, options)), held)
-    given = [(*pair.texts, pair.label) for pair in sieve.given]
-    vectors = load_vectors(VectorsConfig(path=flags.vectors)) if flags.vectors else None
-    generator = Generator([row[:2] for row in given], vectors, random.Random(flags.seed))
-    made = itertools.islice(new_pairs(generator, kinds, sieve), flags.count or len(given))
-    kept = [] if flags.only_new else given
-    written = 0
-    with writing(flags.output) as stream:
-        for row in itertools.chain(kept, made):
-            record = dict(zip(("premise", "hypothesis", "label"), row, strict=True))
-            text = json.dumps(record, ensure_ascii=False)
-            stream.write(text.encode(errors="backslashreplace") + b"\n")
-            written += 1
-    log.info("wrote %d given pairs and %d new ones", len(kept), written - len(kept))
+class Kind(NamedTuple):
+    """An endless supply of pairs, of which a round keeps `percent` for 100 written ones."""
+
+    name: str
+    percent: int
+    pairs: Iterator[Pair]
+
+    def count(self, written: int) -> int:
+        return math.ceil(written * self.percent / 100)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    add = parser.add_argument
-    add("--data", required=True, metavar="FILE", help="the training pairs")
-    add("--exclude", required=True, nargs="+", metavar="FILE", help="no new pair has their text")
-    add("--output", required=True, metavar="FILE.jsonl")
-    add("--kinds", nargs="+", choices=SHARES, help="default: with --vectors, a mix of edits")
-    add("--vectors", default="", help="to find words that are alike: a file, or glove.840B.300d")
-    add("--only-new", action="store_true", help="leave the given pairs out")
-    add("--count", type=int, default=0, help="the most new pairs; default: as many as are given")
-    add("--seed", type=int, default=0)
-    add_read_options(parser)
-    return run_script(write, parser.parse_args(arguments))
+class NewPairs:
+    """Draws new pairs. The same calls in the same order give the same pairs."""
+
+    def __init__(
+        self, snli: Sequence[Pair], mnli: Sequence[Pair], sieve: Sieve, folder: Path
+    ) -> None:
+        self._sieve = sieve
+        rng = random.Random(0)
+        writer = Writer(folder / "writer")
+        editor = Editor(mnli, rng)
+        self._for_teacher = [
+            Kind("written for SNLI", 90, written(writer, snli, folder / "written_snli")),
+            Kind("written for MultiNLI", 10, written(writer, mnli, folder / "written_mnli")),
+            Kind("edited from SNLI", 3, _endless(Editor(snli, rng).edited)),
+            Kind("edited from MultiNLI", 3, _endless(editor.edited)),
+        ]
+        self._by_rule = [
+            Kind("of roles", 6, _endless(RoleTemplates(editor.lexicon, rng).roles)),
+            Kind("of quantifiers", 2, _endless(QuantifierTemplates(rng).quantifiers)),
+            Kind("unrelated", 3, _endless(lambda: unrelated(rng.choice(mnli), mnli, rng))),
+            Kind("surrounded", 3, _endless(lambda: surrounded(rng.choice(mnli), mnli, rng))),
+        ]
+
+    def candidates(self, written: int) -> list[list[Pair]]:
+        """Return a group of unlabelled pairs for each kind, twice as many as a round keeps."""
+        return [self._draw(kind, 2 * kind.count(written)) for kind in self._for_teacher]
+
+    def labelled_by_rule(self, written: int) -> list[Pair]:
+        """Return a round's pairs that need no teacher."""
+        return [pair for kind in self._by_rule for pair in self._draw(kind, kind.count(written))]
+
+    def _draw(self, kind: Kind, count: int) -> list[Pair]:
+        with ProgressBar(f"Pairs {kind.name}", "pairs", count) as progress:
+            return list(progress.counting(self._next_new(kind) for _ in range(count)))
+
+    def _next_new(self, kind: Kind) -> Pair:
+        for pair in itertools.islice(kind.pairs, _MAX_MISSES_IN_A_ROW):
+            if self._sieve.admit(*pair.texts):
+                return pair
+        raise EsimError(f"there are no more new pairs {kind.name}; give more training pairs")
 
 
-if __name__ == "__main__":
-    raise SystemExit(main())
+def written(writer: Writer, pairs: Sequence[Pair], folder: Path) -> Iterator[Pair]:
+    """Yield written pairs, going round the premises. The folder keeps them, in shards."""
+    premises = list(dict.fromkeys(pair.premise for pair in pairs))
+    random.Random(0).shuffle(premises)
+    cycle = itertools.cycle(premises)
+    for shard in itertools.count():
+        own = list(itertools.islice(cycle, min(_SHARD_PREMISES, len(premises))))
+        file = folder / f"{shard}.json"
+        if not file.exists():
+            write_bytes(file, json.dumps(writer.write(own, _HYPOTHESES_EACH, shard)).encode())
+        for premise, hypotheses in zip(own, json.loads(file.read_bytes()), strict=True):
+            yield from (Pair(premise, hypothesis) for hypothesis in hypotheses)
+
+
+def _endless(make: Callable[[], Pair]) -> Iterator[Pair]:
+    while True:
+        yield make()

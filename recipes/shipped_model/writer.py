@@ -2,7 +2,7 @@
 
 It first writes a word for the label that it intends, so one encoding of a premise serves all its
 hypotheses. It chooses among the common pieces and those of the premises at hand, which makes the
-output layer a fraction of its size.
+output layer a fraction of its size, and it keeps half of its decoder's layers.
 """
 
 import io
@@ -77,6 +77,7 @@ def tune(base: str, pairs: Sequence[Pair], folder: Path) -> None:
         raise EsimError(f"the writer learns from {', '.join(_OPENINGS)}, and not {min(unknown)!r}")
     tokenizer = transformers.AutoTokenizer.from_pretrained(base)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(base, dtype=torch.float32)
+    _halve_decoder(model)
     sources = _encode_premises(tokenizer, [pair.premise for pair in pairs])
     texts = [f"{_OPENINGS[pair.label]} {pair.hypothesis}" for pair in pairs]
     targets = tokenizer(texts, truncation=True, max_length=_MAX_HYPOTHESIS_PIECES).input_ids
@@ -86,6 +87,14 @@ def tune(base: str, pairs: Sequence[Pair], folder: Path) -> None:
     _train(model, sources, targets, common, checkpoint)
     _convert(model, tokenizer, common, folder)
     checkpoint.unlink(missing_ok=True)
+
+
+def _halve_decoder(model: Any) -> None:
+    """Keep half of the decoder's layers, evenly spread from the first to the last."""
+    layers = model.decoder.block
+    kept = np.linspace(0, len(layers) - 1, (len(layers) + 1) // 2).round().astype(int)
+    model.decoder.block = torch.nn.ModuleList(layers[index] for index in kept)
+    model.config.num_decoder_layers = len(kept)
 
 
 def _encode_premises(tokenizer: Any, premises: Sequence[str]) -> list[list[int]]:

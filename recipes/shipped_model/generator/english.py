@@ -12,38 +12,16 @@ DETERMINERS = frozenset("a an the his her their its our my your two three four s
 PLACE_WORDS = "in on at near under behind outside inside beside above".split()
 DIRECTION_WORDS = "to from into towards past through across".split()
 
-# Exchanging a word for another of its group keeps a sentence grammatical.
-FUNCTION_WORD_GROUPS = [
-    PLACE_WORDS,
-    DIRECTION_WORDS,
-    "a the some no every one another".split(),
-    "two three four five six several many no some all both few".split(),
-    "with without".split(),
-    "before after during while".split(),
-    "he she someone nobody".split(),
-    "his her their".split(),
-    "up down".split(),
-    "they we people nobody everyone".split(),
-    "and or but".split(),
-    "always never often sometimes".split(),
-    "more less fewer".split(),
-    "because although if unless".split(),
-    "must may might will cannot".split(),
-]
-STOP_WORDS = frozenset().union(
-    *FUNCTION_WORD_GROUPS,
-    AUXILIARIES,
-    DETERMINERS,
-    "an of for by as it that this there not be been being who which i you".split(),
-)
+_OTHER_FUNCTION_WORDS = """
+no every one another five six several many all both few with without before after during while he
+she someone nobody up down they we people everyone and or but always never often sometimes more less
+fewer because although if unless must may might cannot of for by as it that this there not be been
+being who which i you
+""".split()
+STOP_WORDS = AUXILIARIES | DETERMINERS | {*PLACE_WORDS, *DIRECTION_WORDS, *_OTHER_FUNCTION_WORDS}
 PHRASE_STARTS = frozenset(
     [*PLACE_WORDS, *DIRECTION_WORDS, *"with while and for of as by who that ,".split()]
 )
-
-NUMBER_WORDS = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
-    "sixteen seventeen eighteen nineteen twenty"
-).split()
 
 PEOPLE = """
 accountant actor agent architect artist athlete author baker banker barber boy buyer captain

@@ -3,11 +3,10 @@
 import random
 from typing import NamedTuple
 
+from esim_jax.data.pairs import Pair
 from recipes.shipped_model.generator import english
 from recipes.shipped_model.generator.english import Verb, sentence
 from recipes.shipped_model.generator.lexicon import Lexicon
-
-Labelled = tuple[str, str, str]  # premise, hypothesis, label
 
 _SYLLABLES = "bar ven tor mil zan kel dor fin lum nov ric sol ta vi ko ra".split()
 _COMPARATIVES = [
@@ -82,7 +81,7 @@ class RoleTemplates:
         self._names = lexicon.names or english.FIRST_NAMES
         self._nouns = sorted(n for n in lexicon.nouns if not n.endswith("s")) or english.PEOPLE
 
-    def roles(self) -> Labelled:
+    def roles(self) -> Pair:
         """Return a pair of the same words in another order. Half are entailments."""
         templates = [self._transitive, self._two_events, self._bystander, self._relation]
         template = self._rng.choices(templates, [4, 3, 2, 5])[0]
@@ -125,26 +124,26 @@ class RoleTemplates:
         cleft = f"it was {event.agent} who {event.active_verb()} {event.patient}"
         return self._rng.choices([event.active(), event.passive(), cleft], [62, 35, 3])[0]
 
-    def _pair(self, premise: str, hypothesis: str, label: str) -> Labelled:
+    def _pair(self, premise: str, hypothesis: str, label: str) -> Pair:
         """Make two clauses into sentences, some with a phrase of time or place at either end."""
         if self._rng.random() < 0.55:
             adverbial = self._rng.choice(english.ADVERBIALS)
             premise = self._with_adverbial(premise, adverbial)
             if self._rng.random() < 0.5:
                 hypothesis = self._with_adverbial(hypothesis, adverbial)
-        return sentence(premise), sentence(hypothesis), label
+        return Pair(sentence(premise), sentence(hypothesis), label)
 
     def _with_adverbial(self, clause: str, adverbial: str) -> str:
         if self._rng.random() < 0.7:
             return f"{clause} {adverbial}"
         return f"{adverbial}, {clause}"
 
-    def _transitive(self, entails: bool) -> Labelled:
+    def _transitive(self, entails: bool) -> Pair:
         event = self._event(*self._entities(2))
         claim = event if entails else event.exchanged()
         return self._pair(self._clause(event), self._clause(claim), _label(entails))
 
-    def _two_events(self, entails: bool) -> Labelled:
+    def _two_events(self, entails: bool) -> Pair:
         """Join two events, and claim one of them, or a mix of the two."""
         a, b, c, d = self._entities(4)
         first = self._event(a, b)
@@ -173,7 +172,7 @@ class RoleTemplates:
         mixed = event._replace(agent=self._rng.choice(strangers))
         return self._pair(premise, self._clause(mixed), "neutral")
 
-    def _bystander(self, entails: bool) -> Labelled:
+    def _bystander(self, entails: bool) -> Pair:
         """Put a third noun beside the subject: a partner who acts too, or one who does not."""
         a, b, c = self._entities(3)
         event = self._event(a, b)._replace(tense="past")
@@ -189,7 +188,7 @@ class RoleTemplates:
             false = [f"{c} {verb} {b}", f"{b} {verb} {a}", f"{c} {place} {a} {verb} {b}"]
         return self._pair(premise, self._rng.choice(true if entails else false), _label(entails))
 
-    def _relation(self, entails: bool) -> Labelled:
+    def _relation(self, entails: bool) -> Pair:
         """State a relation, and claim its converse, or the relation with its sides exchanged."""
         premises, true, false = self._relation_forms(*self._entities(3))
         hypothesis = self._rng.choice(true if entails or not false else false)
@@ -238,5 +237,5 @@ class RoleTemplates:
 
 
 def _label(entails: bool) -> str:
-    """MultiNLI's annotators mostly call exchanged roles a contradiction, so the templates do."""
+    """MultiNLI mostly calls exchanged roles a contradiction, so the templates do."""
     return "entailment" if entails else "contradiction"

@@ -1,13 +1,6 @@
-"""Learn a subword tokeniser from training pairs, and give each piece a vector to start from.
+"""Learn a subword tokeniser from training pairs, and give each piece a vector to start from."""
 
-python -m recipes.shipped_model.new_table --data train.tsv --vectors glove.840B.300d --output table
-
-The folder is a `vectors.path`. A model trained from it with `model.embedding=single` holds no
-table or tokeniser but its own.
-"""
-
-import argparse
-import logging
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,18 +9,14 @@ import numpy as np
 import safetensors.numpy
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-from esim_jax.cli.flags import add_read_options, read_options
 from esim_jax.config import VectorsConfig
+from esim_jax.data.pairs import Pair
 from esim_jax.errors import EsimError
-from esim_jax.tables.pairs import load_pairs
-from esim_jax.text.pretrained import ENGLISH, TABLE_WEIGHTS, load_model_table
+from esim_jax.text.pretrained import TABLE_WEIGHTS, load_model_table
 from esim_jax.text.subwords import TOKENIZER_FILE, Subwords
 from esim_jax.text.tokenizers import normalize
 from esim_jax.text.vector_files import load_vectors
 from esim_jax.text.vectors import Vectors, unit_variance
-from recipes.shipped_model.running import run_script
-
-log = logging.getLogger("esim_jax.recipes")
 
 _UNKNOWN, _INSIDE = "[UNK]", "##"
 _COMMON = 5  # uses, after which a word is kept whole even if it has no vector
@@ -89,35 +78,16 @@ def starting_table(
     return np.hstack([first, second])
 
 
-def write(flags: argparse.Namespace) -> None:
-    output: Path = flags.output
-    if output.exists():
-        raise EsimError(f"{output} exists; move it away, or choose another --output")
-    options = read_options(flags)
-    pairs = [pair for path in flags.data for pair in load_pairs(path, options, labels="none")]
-    vectors = load_vectors(VectorsConfig(path=flags.vectors))
-    table, subwords = load_model_table(VectorsConfig(path=flags.model))
+def write(pairs: Sequence[Pair], vectors_path: str, model: str, folder: Path) -> None:
+    """Write a folder for `vectors.path`, from word vectors and a hub model's table."""
+    vectors = load_vectors(VectorsConfig(path=vectors_path))
+    table, subwords = load_model_table(VectorsConfig(path=model))
     pieces = choose_pieces(
-        [text for pair in pairs for text in pair[:2]],
+        [text for pair in pairs for text in pair.texts],
         lambda word: word in table.index or word_rows(vectors, [word])[0] >= 0,
     )
     rows = np.pad(starting_table(pieces, vectors, table, subwords), [(1, 0), (0, 0)])  # _UNKNOWN
-    output.mkdir(parents=True)
-    safetensors.numpy.save_file({"embeddings": rows}, output / TABLE_WEIGHTS)
-    tokenizer_of(pieces).save(str(output / TOKENIZER_FILE))
-    log.info("wrote %s: %d pieces, %d wide", output, *rows.shape)
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    add = parser.add_argument
-    add("--data", required=True, nargs="+", metavar="FILE", help="the training pairs")
-    add("--vectors", required=True, help="word vectors: a file, or glove.840B.300d")
-    add("--model", default=ENGLISH, help="hf://OWNER/NAME or a folder, for its table")
-    add("--output", required=True, type=Path, metavar="DIR")
-    add_read_options(parser)
-    return run_script(write, parser.parse_args(arguments))
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())
+    scratch = Path(tempfile.mkdtemp(dir=folder.parent))
+    safetensors.numpy.save_file({"embeddings": rows}, scratch / TABLE_WEIGHTS)
+    tokenizer_of(pieces).save(str(scratch / TOKENIZER_FILE))
+    scratch.rename(folder)

@@ -1,13 +1,11 @@
-"""Templates for quantifiers, negation and numbers. A rule gives each pair its label."""
+"""Templates for quantifiers and negation. A rule gives each pair its label."""
 
-import itertools
-import operator
 import random
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
+from esim_jax.data.pairs import Pair
 from recipes.shipped_model.generator import english
 from recipes.shipped_model.generator.english import indefinite, plural, sentence
-from recipes.shipped_model.generator.roles import Labelled
 
 # Each quantifier, and the numbers out of ten for which it is true.
 _QUANTIFIERS = {
@@ -35,34 +33,6 @@ _DENIALS = (
     "it is wrong to say that"
 ).split(",")
 _PLACES = "park room street garden yard field picture box kitchen shop house garage".split()
-_MEMBERS = list(itertools.chain(*english.CATEGORIES.values()))
-
-Comparison = Callable[[int, int], bool]
-_AMOUNTS: dict[str, Comparison] = {
-    "": operator.eq,
-    "exactly": operator.eq,
-    "more than": operator.gt,
-    "over": operator.gt,
-    "at least": operator.ge,
-    "fewer than": operator.lt,
-    "less than": operator.lt,
-    "under": operator.lt,
-    "at most": operator.le,
-    "no more than": operator.le,
-}
-_DATES: dict[str, Comparison] = {
-    "in": operator.eq,
-    "before": operator.lt,
-    "earlier than": operator.lt,
-    "after": operator.gt,
-    "later than": operator.gt,
-}
-_UNITS = "dollars euros miles meters pounds hours days years minutes percent points".split()
-_MEASURED = (
-    "it cost,the total was,the trip took,the price is,the limit is,it rose by,they lost,"
-    "the record is,it lasted,we need,he saved,she is,the gap was,it weighs"
-).split(",")
-_DATED = "was born,died,was built,opened,closed,was founded,retired,began,ended,moved".split(",")
 
 
 def label_of(premise_cases: Collection[object], hypothesis_cases: Collection[object]) -> str:
@@ -73,19 +43,15 @@ def label_of(premise_cases: Collection[object], hypothesis_cases: Collection[obj
     return "entailment" if len(shared) == len(premise_cases) else "neutral"
 
 
-class LogicTemplates:
-    """Fills templates whose labels follow from set inclusion or arithmetic."""
+class QuantifierTemplates:
+    """Fills templates whose labels follow from set inclusion."""
 
     def __init__(self, rng: random.Random) -> None:
         self._rng = rng
 
-    def quantifiers(self) -> Labelled:
+    def quantifiers(self) -> Pair:
         """Return a pair that turns on a quantifier or a negation."""
         return self._rng.choices([self._share, self._category, self._denial], [4, 4, 2])[0]()
-
-    def numbers(self) -> Labelled:
-        """Return a pair that turns on comparing or adding numbers."""
-        return self._rng.choices([self._amount, self._date, self._total], [5, 3, 2])[0]()
 
     def _predicate(self) -> tuple[str, str]:
         """Return a verb phrase in the past tense, and its negation."""
@@ -99,7 +65,7 @@ class LogicTemplates:
         negation = choice(("did not", "didn't"))
         return f"{verb.past} {rest}".strip(), f"{negation} {verb.base} {rest}".strip()
 
-    def _share(self) -> Labelled:
+    def _share(self) -> Pair:
         noun = self._rng.choice(english.PEOPLE + english.ANIMALS)
         subjects = {f"{word} {plural(noun)}": counts for word, counts in _QUANTIFIERS.items()}
         subjects[f"every {noun}"] = {10}
@@ -116,9 +82,9 @@ class LogicTemplates:
             if subject.startswith(("some", "most", "at least")):
                 statements.append((f"{subject} {denied}", {10 - count for count in counts}))
         (premise, given), (hypothesis, claimed) = self._rng.sample(statements, 2)
-        return sentence(premise), sentence(hypothesis), label_of(given, claimed)
+        return Pair(sentence(premise), sentence(hypothesis), label_of(given, claimed))
 
-    def _category(self) -> Labelled:
+    def _category(self) -> Pair:
         """Say of a category, and of one of its members, that there is one or that there is none."""
         choice = self._rng.choice
         category, members = choice(list(english.CATEGORIES.items()))
@@ -144,9 +110,9 @@ class LogicTemplates:
             statements.append((frames[0].format(**forms), present))
             statements.append((frames[1].format(**forms), {0, 1, 2} - present))
         (premise, given), (hypothesis, claimed) = self._rng.sample(statements, 2)
-        return sentence(premise), sentence(hypothesis), label_of(given, claimed)
+        return Pair(sentence(premise), sentence(hypothesis), label_of(given, claimed))
 
-    def _denial(self) -> Labelled:
+    def _denial(self) -> Pair:
         """Negate a statement once, twice or not at all."""
         choice = self._rng.choice
         subject = choice(
@@ -160,71 +126,4 @@ class LogicTemplates:
         if self._rng.random() < 0.3:
             both.reverse()
         (premise, given), (hypothesis, claimed) = both
-        return sentence(premise), sentence(hypothesis), label_of([given], [claimed])
-
-    def _number(self, scale: int) -> int:
-        if scale <= 100:
-            return self._rng.randint(2, scale)
-        return self._rng.randint(1, 20) * scale // 20
-
-    def _spelt(self, number: int) -> str:
-        if number <= 20 and self._rng.random() < 0.6:
-            return english.NUMBER_WORDS[number]
-        return str(number)
-
-    def _amount(self) -> Labelled:
-        choice = self._rng.choice
-        scale = choice((10, 20, 20, 100, 100, 1000))
-        given = self._number(scale)
-        claimed = given if self._rng.random() < 0.12 else self._number(scale)
-        things = plural(choice(english.PEOPLE + _MEMBERS))
-        frame = choice([
-            f"{{}} {things} {self._predicate()[0]}",
-            f"there are {{}} {things} in the {choice(_PLACES)}",
-            f"the {choice(english.GROUPS)} has {{}} {things}",
-            f"{choice(english.FIRST_NAMES)} {choice(english.ROLE_VERBS).past} {{}} {things}",
-            f"{choice(_MEASURED)} {{}} {choice(_UNITS)}",
-        ])  # fmt: skip
-        first = "" if self._rng.random() < 0.8 else choice(list(_AMOUNTS))
-        second = choice(list(_AMOUNTS))
-        if not first and not second and claimed < given:
-            second = "exactly"  # "two came" may or may not follow from "three came"
-        cases = {given + step for step in (-1, 0, 1)} | {claimed + step for step in (-1, 0, 1)}
-        label = label_of(
-            [n for n in cases if _AMOUNTS[first](n, given)],
-            [n for n in cases if _AMOUNTS[second](n, claimed)],
-        )
-        premise = frame.format(f"{first} {self._spelt(given)}".strip())
-        hypothesis = frame.format(f"{second} {self._spelt(claimed)}".strip())
-        return sentence(premise), sentence(hypothesis), label
-
-    def _date(self) -> Labelled:
-        choice = self._rng.choice
-        year = self._rng.randint(1850, 2030)
-        claimed = year + choice((-1, 1)) * int(60 ** self._rng.random())
-        claimed = choice((claimed, claimed, round(claimed, -1), year))
-        subject = choice((choice(english.FIRST_NAMES), f"the {choice(english.GROUPS)}", "he", "it"))
-        event = choice((choice(_DATED), self._predicate()[0]))
-        relation = choice(list(_DATES))
-        label = "entailment" if _DATES[relation](year, claimed) else "contradiction"
-        hypothesis = sentence(subject, event, relation, str(claimed))
-        return sentence(subject, event, "in", str(year)), hypothesis, label
-
-    def _total(self) -> Labelled:
-        choice = self._rng.choice
-        category, members = choice(list(english.CATEGORIES.items()))
-        counts = [self._rng.randint(1, 6), self._rng.randint(1, 6)]
-        parts = []
-        for count, noun in zip(counts, self._rng.sample(members, 2), strict=True):
-            one = choice((indefinite(noun), f"one {noun}"))
-            parts.append(one if count == 1 else f"{self._spelt(count)} {plural(noun)}")
-        frame = choice([
-            f"{{}} are in the {choice(_PLACES)}",
-            f"{{}} {self._predicate()[0]}",
-            f"{choice(english.FIRST_NAMES)} {choice(english.OBJECT_VERBS).past} {{}}",
-        ])  # fmt: skip
-        total = sum(counts)
-        claimed = choice((total, total, total, total + 1, total + 2, total + 4, max(total - 1, 2)))
-        label = "entailment" if claimed == total else "contradiction"
-        hypothesis = frame.format(f"{self._spelt(claimed)} {plural(category)}")
-        return sentence(frame.format(" and ".join(parts))), sentence(hypothesis), label
+        return Pair(sentence(premise), sentence(hypothesis), label_of([given], [claimed]))
