@@ -3,7 +3,7 @@
 python -m recipes.shipped_model --snli train.tsv --mnli mnli.tsv --dev dev.tsv \\
     --exclude test.tsv dev_matched.jsonl benchmarks/probes.tsv --vectors vectors.txt
 
-It needs the `teacher` extra and `ctranslate2`. The model's card describes the stages.
+It needs the `teacher` extra and `ctranslate2`. `build.py` has the stages.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""The teacher: a DeBERTa cross-encoder, made about three times as fast on a CPU."""
+"""The teacher: a DeBERTa cross-encoder, made faster for labelling many short pairs."""
 
 import functools
 import json
