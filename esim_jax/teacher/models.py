@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -47,10 +48,15 @@ def pinned(name: str) -> str:
 
 def open_teacher(name: str) -> Teacher:
     """Return a teacher. A transformer's weights are not fetched until it has pairs to score."""
-    file = hub.fetch(name, CONFIG, ADVICE) if hub.on_hub(name) else model_folder(name) / CONFIG
-    try:
-        settings = json.loads(file.read_bytes())
-    except (OSError, ValueError) as error:
-        raise EsimError(f"cannot read {file} ({brief(error)}). {ADVICE}") from error
+    settings = read_settings(name)
     is_own = {"data", "model", "train"} <= settings.keys()
     return OwnModel(name) if is_own else CrossEncoder(name, settings)
+
+
+def read_settings(name: str) -> Any:
+    """Return the contents of a teacher's config file."""
+    file = hub.fetch(name, CONFIG, ADVICE) if hub.on_hub(name) else model_folder(name) / CONFIG
+    try:
+        return json.loads(file.read_bytes())
+    except (OSError, ValueError) as error:
+        raise EsimError(f"cannot read {file} ({brief(error)}). {ADVICE}") from error

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import esim_jax
 from esim_jax.cache import digest_of
-from esim_jax.data.pairs import Pair
+from esim_jax.data.pairs import Pair, Reading
 from esim_jax.data.soft_labels import PROBABILITIES
 from esim_jax.io import write_bytes
 from esim_jax.storage.folder import MANIFEST
@@ -110,5 +110,5 @@ def _write_pairs(path: Path, pairs: Sequence[Pair]) -> None:
 
 
 def _read_pairs(path: Path) -> list[Pair]:
-    rows = (json.loads(line).values() for line in path.read_bytes().splitlines())
-    return [Pair(a, b, label, teacher=teacher) for a, b, label, teacher in rows]
+    reading = Reading(labels_optional=True, probabilities=True)
+    return [Pair(*pair[:3], teacher=pair.teacher) for pair in load_pairs(path, reading=reading)]

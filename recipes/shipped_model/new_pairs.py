@@ -31,7 +31,7 @@ class Kind(NamedTuple):
     percent: int
     pairs: Iterator[Pair]
 
-    def count(self, written: int) -> int:
+    def size(self, written: int) -> int:
         return math.ceil(written * self.percent / 100)
 
 
@@ -60,11 +60,11 @@ class NewPairs:
 
     def candidates(self, written: int) -> list[list[Pair]]:
         """Return a group of unlabelled pairs for each kind, twice as many as a round keeps."""
-        return [self._draw(kind, 2 * kind.count(written)) for kind in self._for_teacher]
+        return [self._draw(kind, 2 * kind.size(written)) for kind in self._for_teacher]
 
     def labelled_by_rule(self, written: int) -> list[Pair]:
         """Return a round's pairs that need no teacher."""
-        return [pair for kind in self._by_rule for pair in self._draw(kind, kind.count(written))]
+        return [pair for kind in self._by_rule for pair in self._draw(kind, kind.size(written))]
 
     def _draw(self, kind: Kind, count: int) -> list[Pair]:
         with ProgressBar(f"Pairs {kind.name}", "pairs", count) as progress:

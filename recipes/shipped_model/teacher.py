@@ -1,7 +1,6 @@
 """The teacher: a DeBERTa cross-encoder, made faster for labelling many short pairs."""
 
 import functools
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,12 +10,11 @@ import scipy
 import torch
 import transformers
 
-from esim_jax import hub
 from esim_jax.data.pairs import Pair
 from esim_jax.errors import EsimError
-from esim_jax.storage.folder import CONFIG
 from esim_jax.teacher.answers import Answers
-from esim_jax.teacher.cross_encoders import ADVICE, CrossEncoder
+from esim_jax.teacher.cross_encoders import CrossEncoder
+from esim_jax.teacher.models import read_settings
 
 _MIN_SCALE = 1e-3
 
@@ -25,8 +23,7 @@ class Teacher:
     """Labels pairs. A folder keeps its answers, so that a stopped call asks nothing twice."""
 
     def __init__(self, name: str, folder: Path) -> None:
-        file = hub.fetch(name, CONFIG, ADVICE) if hub.on_hub(name) else Path(name, CONFIG)
-        settings = json.loads(file.read_bytes())
+        settings = read_settings(name)
         if not settings.get("position_buckets"):
             raise EsimError(f"the teacher must be a DeBERTa of version 2 or 3, and {name} is not")
         self._model = FastDeberta(name, settings)

@@ -37,3 +37,9 @@ def test_eight_bits_change_the_answers_a_little(deberta, tmp_path):
 def test_another_kind_of_teacher_is_refused(t5, tmp_path):
     with pytest.raises(EsimError, match="must be a DeBERTa"):
         teacher.Teacher(t5, tmp_path)
+
+
+def test_a_damaged_config_is_named(tmp_path):
+    (tmp_path / "config.json").write_text("{")
+    with pytest.raises(EsimError, match=r"cannot read .*config\.json"):
+        teacher.Teacher(str(tmp_path), tmp_path)
