@@ -29,9 +29,15 @@ class Round(NamedTuple):
 
     written: int
     epochs: int
+    rule_weight: int = 1  # multiplies the round's number of pairs that a rule labels
 
 
-ROUNDS = (Round(0, 2), Round(200_000, 1), Round(200_000, 1), Round(400_000, 2))
+ROUNDS = (
+    Round(written=0, epochs=2),
+    Round(written=200_000, epochs=1),
+    Round(written=200_000, epochs=1, rule_weight=3),
+    Round(written=400_000, epochs=2),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,12 +79,13 @@ def build(sources: Sources, workdir: Path) -> None:
         writer.tune(sources.writer, snli + mnli, folder / "writer")
     taught_mnli = _read_pairs(files[0])[len(snli) :]
     new_pairs = NewPairs(snli, taught_mnli, sieve, folder)
-    for number, (written, _) in enumerate(ROUNDS[1:], 1):
+    for number, (written, _, rule_weight) in enumerate(ROUNDS[1:], 1):
         # A resumed run draws a finished round's pairs too, so that the next are the same.
         candidates = new_pairs.candidates(written)
-        by_rule = new_pairs.labelled_by_rule(written)
+        by_rule = new_pairs.labelled_by_rule(rule_weight * written)
         hard = folder / f"hard_{number}.jsonl"
         if not hard.exists():
+            log.info("choosing the harder half of %s pairs", f"{sum(map(len, candidates)):,}")
             _write_pairs(hard, student.harder_halves(start, candidates))
         if not files[number].exists():
             _write_pairs(files[number], teacher.teach(_read_pairs(hard)) + by_rule)
