@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 
 import esim_jax
 from esim_jax.data.pairs import Pair
+from esim_jax.devices import cpu_has_bfloat16
 from esim_jax.io import write_bytes
 from esim_jax.storage.folder import WEIGHTS, without_paths, write_spec
 from esim_jax.storage.weights import read_model, weights_as_bytes
@@ -30,6 +31,7 @@ def get_config(start: Path, *, is_first: bool) -> ConfigDict:
     config.train.warmup_steps = 100
     config.train.schedule = "linear"
     config.train.teacher_weight = 0.8
+    config.train.dtype = "bfloat16" if cpu_has_bfloat16() else "float32"
     if is_first:
         config.vectors.path = str(start)
         config.vectors.width = _EMBEDDING_SIZE

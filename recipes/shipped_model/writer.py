@@ -18,6 +18,7 @@ import torch
 import transformers
 
 from esim_jax.data.pairs import Pair
+from esim_jax.devices import cpu_has_bfloat16
 from esim_jax.errors import EsimError
 from esim_jax.io import write_bytes
 from esim_jax.logs import ProgressBar
@@ -76,7 +77,9 @@ def tune(base: str, pairs: Sequence[Pair], folder: Path) -> None:
     if unknown:
         raise EsimError(f"the writer learns from {', '.join(_OPENINGS)}, and not {min(unknown)!r}")
     tokenizer = transformers.AutoTokenizer.from_pretrained(base)
-    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(base, dtype=torch.float32)
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(
+        base, dtype=torch.float32, attn_implementation="eager"
+    )
     _halve_decoder(model)
     sources = _encode_premises(tokenizer, [pair.premise for pair in pairs])
     texts = [f"{_OPENINGS[pair.label]} {pair.hypothesis}" for pair in pairs]
@@ -110,6 +113,7 @@ def _train(
     checkpoint: Path,
 ) -> None:
     model.to("cuda" if torch.cuda.is_available() else "cpu")
+    is_bfloat16_fast = model.device.type == "cuda" or cpu_has_bfloat16()
     model.eval()  # one epoch needs no dropout
     model.requires_grad_(False)
     layers = model.decoder.block.requires_grad_(True)
@@ -126,7 +130,9 @@ def _train(
             share = min(step / _WARMUP_STEPS, 1) * (1 - (step - 1) / len(batches))
             optimizer.param_groups[0]["lr"] = _LEARNING_RATE * share
             optimizer.zero_grad()
-            loss = _loss(model, [sources[i] for i in batch], [targets[i] for i in batch], common)
+            rows = [sources[i] for i in batch], [targets[i] for i in batch]
+            with torch.autocast(model.device.type, torch.bfloat16, enabled=is_bfloat16_fast):
+                loss = _loss(model, *rows, common)
             loss.backward()
             optimizer.step()
             progress.update(len(batch))
