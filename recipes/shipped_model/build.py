@@ -29,15 +29,9 @@ class Round(NamedTuple):
 
     written: int
     epochs: int
-    rule_weight: int = 1  # multiplies the round's number of pairs that a rule labels
 
 
-ROUNDS = (
-    Round(written=0, epochs=2),
-    Round(written=200_000, epochs=1),
-    Round(written=200_000, epochs=1, rule_weight=3),
-    Round(written=400_000, epochs=2),
-)
+ROUNDS = Round(written=0, epochs=2), Round(written=800_000, epochs=2)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,10 +73,10 @@ def build(sources: Sources, workdir: Path) -> None:
         writer.tune(sources.writer, snli + mnli, folder / "writer")
     taught_mnli = _read_pairs(files[0])[len(snli) :]
     new_pairs = NewPairs(snli, taught_mnli, sieve, folder)
-    for number, (written, _, rule_weight) in enumerate(ROUNDS[1:], 1):
+    for number, (written, _) in enumerate(ROUNDS[1:], 1):
         # A resumed run draws a finished round's pairs too, so that the next are the same.
         candidates = new_pairs.candidates(written)
-        by_rule = new_pairs.labelled_by_rule(rule_weight * written)
+        by_rule = new_pairs.labelled_by_rule(written)
         hard = folder / f"hard_{number}.jsonl"
         if not hard.exists():
             log.info("choosing the harder half of %s pairs", f"{sum(map(len, candidates)):,}")

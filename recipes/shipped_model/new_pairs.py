@@ -54,8 +54,8 @@ class NewPairs:
         self._by_rule = [
             Kind("of roles", 6, _endless(RoleTemplates(editor.lexicon, rng).roles)),
             Kind("of quantifiers", 2, _endless(QuantifierTemplates(rng).quantifiers)),
-            Kind("unrelated", 3, _endless(lambda: unrelated(rng.choice(mnli), mnli, rng))),
-            Kind("surrounded", 3, _endless(lambda: surrounded(rng.choice(mnli), mnli, rng))),
+            Kind("unrelated", 4, _endless(lambda: unrelated(rng.choice(mnli), mnli, rng))),
+            Kind("surrounded", 2, _endless(lambda: surrounded(rng.choice(mnli), mnli, rng))),
         ]
 
     def candidates(self, written: int) -> list[list[Pair]]:

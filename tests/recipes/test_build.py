@@ -24,7 +24,7 @@ def numbered(self, premises, each, seed):
 
 
 def test_the_command_builds_a_model_and_resumes(t5, deberta, files, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(build, "ROUNDS", [build.Round(0, 1), build.Round(10, 1, rule_weight=2)])
+    monkeypatch.setattr(build, "ROUNDS", [build.Round(0, 1), build.Round(10, 1)])
     monkeypatch.setattr(student, "_EMBEDDING_SIZE", 8)
     monkeypatch.setattr(student, "_HIDDEN_SIZE", 4)
     monkeypatch.setattr(writer.Writer, "write", numbered)
@@ -41,7 +41,7 @@ def test_the_command_builds_a_model_and_resumes(t5, deberta, files, tmp_path, mo
 
     real, new = (rows_of(folder / f"pairs_{number}.jsonl") for number in (0, 1))
     assert all(row["label"] and row["probabilities"] for row in real)
-    assert [bool(row["label"]) for row in new] == [False] * 12 + [True] * 5
+    assert [bool(row["label"]) for row in new] == [False] * 12 + [True] * 4
     assert all(row["probabilities"] for row in new[:12])
     assert "the owl" not in {row["premise"] for row in real + new}
     assert "/" not in (folder / "model_1" / "config.json").read_text()
