@@ -52,9 +52,9 @@ class NewPairs:
             Kind("edited from MultiNLI", 3, _endless(editor.edited)),
         ]
         self._by_rule = [
-            Kind("of roles", 6, _endless(RoleTemplates(editor.lexicon, rng).roles)),
+            Kind("of roles", 8, _endless(RoleTemplates(editor.lexicon, rng).roles)),
             Kind("of quantifiers", 2, _endless(QuantifierTemplates(rng).quantifiers)),
-            Kind("unrelated", 4, _endless(lambda: unrelated(rng.choice(mnli), mnli, rng))),
+            Kind("unrelated", 6, _endless(lambda: unrelated(rng.choice(mnli), mnli, rng))),
             Kind("surrounded", 2, _endless(lambda: surrounded(rng.choice(mnli), mnli, rng))),
         ]
 
