@@ -22,7 +22,7 @@ from esim_jax.text.tokenizers import sanitize
 Logits = Float[np.ndarray, "pairs outputs"]
 Texts = list[tuple[str, str]]
 
-ADVICE = "Give train.teacher as hf://OWNER/NAME, or as a model's folder"
+ADVICE = "Give the teacher as hf://OWNER/NAME, or as a model's folder"
 
 _BATCH_PAIRS = 32
 _MAX_PAIR_TOKENS = 512
