@@ -31,7 +31,7 @@ class Round(NamedTuple):
     epochs: int
 
 
-ROUNDS = Round(written=0, epochs=2), Round(written=400_000, epochs=2)
+ROUNDS = Round(written=0, epochs=2), Round(written=400_000, epochs=1)
 
 
 @dataclasses.dataclass(frozen=True)
